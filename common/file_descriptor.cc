@@ -1,0 +1,77 @@
+#include "common/file_descriptor.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "common/status.h"
+
+namespace vtrain {
+
+absl::StatusOr<FileDescriptor> FileDescriptor::Open(const std::filesystem::path& path, int flags) {
+  FileDescriptor file(-1, path);
+  file.number_ = open(path.c_str(), flags | O_CLOEXEC, 0666);
+  if (file.number_ < 0) return file.LastError("open");
+  return file;
+}
+
+absl::StatusOr<FileDescriptor> FileDescriptor::Anonymous() {
+  FileDescriptor file(-1, "a file in memory");
+  file.number_ = memfd_create("vtrain", MFD_CLOEXEC);
+  if (file.number_ < 0) return file.LastError("create");
+  return file;
+}
+
+FileDescriptor::~FileDescriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+absl::Status FileDescriptor::Write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = write(number_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return LastError("write");
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FileDescriptor::Sync() const {
+  // Some network and FUSE file systems cannot sync a folder, and say EINVAL.
+  return fsync(number_) == 0 || errno == EINVAL ? absl::OkStatus() : LastError("write");
+}
+
+absl::StatusOr<std::string> FileDescriptor::ReadAll() const {
+  lseek(number_, 0, SEEK_SET);
+  std::string contents;
+  std::array<char, 1 << 16> buffer{};
+  while (const ssize_t size = read(number_, buffer.data(), buffer.size())) {
+    if (size < 0 && errno != EINTR) return LastError("read");
+    if (size > 0) contents.append(buffer.data(), size);
+  }
+  return contents;
+}
+
+absl::Status FileDescriptor::LastError(std::string_view action) const {
+  const int error = errno;
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot ", action, " ", path_.string()));
+}
+
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
+  VT_ASSIGN_OR_RETURN(const FileDescriptor file, FileDescriptor::Open(path, O_RDONLY));
+  return file.ReadAll();
+}
+
+absl::StatusOr<FileDescriptor> LockFile(const std::filesystem::path& path, bool wait) {
+  VT_ASSIGN_OR_RETURN(FileDescriptor file, FileDescriptor::Open(path, O_RDWR | O_CREAT));
+  // A file system without locks, as Lustre can be mounted, is no reason to refuse to work.
+  if (flock(file.number(), LOCK_EX | (wait ? 0 : LOCK_NB)) != 0 && errno == EWOULDBLOCK) {
+    return absl::UnavailableError(absl::StrCat(path.string(), " is locked by another process"));
+  }
+  return file;
+}
+
+}  // namespace vtrain

@@ -1,0 +1,43 @@
+#include "common/rpc.h"
+
+#include <absl/log/check.h>
+#include <google/protobuf/json/json.h>
+
+#include "common/text.h"
+
+namespace vtrain {
+
+grpc::Status ToGrpc(const absl::Status& status) {
+  // gRPC drops a reply whose status is longer than about 8 kB once percent-encoded.
+  constexpr size_t kLongestMessage = 2500;
+  return {static_cast<grpc::StatusCode>(status.code()),
+          ValidUtf8(status.message().substr(0, kLongestMessage))};
+}
+
+absl::Status FromGrpc(const grpc::Status& status) {
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetMaxReceiveMessageSize(-1);
+  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+}
+
+void SetTimeout(grpc::ClientContext& context, std::chrono::milliseconds timeout) {
+  context.set_deadline(std::chrono::system_clock::now() + timeout);
+}
+
+std::string ToJson(const google::protobuf::Message& message) {
+  google::protobuf::json::PrintOptions options;
+  options.preserve_proto_field_names = true;
+  options.always_print_fields_with_no_presence = true;
+  std::string json;
+  CHECK_OK(google::protobuf::json::MessageToJsonString(message, &json, options));
+  return json;
+}
+
+}  // namespace vtrain

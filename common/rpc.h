@@ -1,0 +1,27 @@
+// What all of vtrain's gRPC clients and servers share.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include <absl/status/status.h>
+#include <google/protobuf/message.h>
+#include <grpcpp/grpcpp.h>
+
+namespace vtrain {
+
+inline constexpr const char* kDefaultServerAddress = "127.0.0.1:7070";
+
+grpc::Status ToGrpc(const absl::Status& status);
+absl::Status FromGrpc(const grpc::Status& status);
+
+// Reconnects within a second, and never goes through an HTTP proxy.
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
+
+void SetTimeout(grpc::ClientContext& context, std::chrono::milliseconds timeout);
+
+// Protobuf's JSON form on one line, with snake_case names and zero values included.
+std::string ToJson(const google::protobuf::Message& message);
+
+}  // namespace vtrain

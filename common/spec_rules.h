@@ -1,0 +1,16 @@
+// Applies the rules that the .proto files state. Errors start with the key at fault.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "vtrain/v1/job_spec.pb.h"
+
+namespace vtrain::spec {
+
+// Fills in defaults, and checks all that can be checked without files or models.
+absl::StatusOr<v1::JobSpec> Resolve(v1::JobSpec spec);
+
+// Refuses a change to a key that a resumed run depends on. Both specs are resolved.
+absl::Status CheckResumable(const v1::JobSpec& before, const v1::JobSpec& now);
+
+}  // namespace vtrain::spec

@@ -1,0 +1,3 @@
+foreach(folder kernels nn models parallel optim)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,19 @@
+// The differentiable operations that models call. Each picks the fastest kernel for its inputs'
+// device and type, and equals its namesake in reference.h. Activations are channels-last.
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include "worker/kernels/conv_geometry.h"
+
+namespace vtrain::kernels {
+
+// x: [B, T, H, W, I], weight: [O, I, kT, kH, kW], bias: [O] -> [B, T', H', W', O].
+// The input is never copied to pad it.
+at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                  const ConvGeometry& geometry);
+
+// SiLU of reference::RmsNorm. x: [..., C], gamma: [C].
+at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma);
+
+}  // namespace vtrain::kernels

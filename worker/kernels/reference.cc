@@ -1,0 +1,24 @@
+#include "worker/kernels/reference.h"
+
+#include <cmath>
+
+namespace vtrain::kernels::reference {
+
+at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                  const ConvGeometry& geometry) {
+  const auto& [stride, before, after] = geometry;
+  const at::Tensor padded = at::constant_pad_nd(
+      x.permute({0, 4, 1, 2, 3}), {before[2], after[2], before[1], after[1], before[0], after[0]});
+  return at::conv3d(padded, weight, bias, stride).permute({0, 2, 3, 4, 1});
+}
+
+at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& gamma) {
+  const at::Tensor norm = at::linalg_vector_norm(x, 2, -1, /*keepdim=*/true);
+  return x / norm.clamp_min(kSmallestNorm) * (gamma * std::sqrt(x.size(-1)));
+}
+
+at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma) {
+  return at::silu(RmsNorm(x, gamma));
+}
+
+}  // namespace vtrain::kernels::reference

@@ -1,0 +1,21 @@
+// Plain ATen definitions of the operations in ops.h. They run on any device, and tests hold every
+// faster kernel to them.
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include "worker/kernels/conv_geometry.h"
+
+namespace vtrain::kernels::reference {
+
+inline constexpr double kSmallestNorm = 1e-12;
+
+at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                  const ConvGeometry& geometry);
+
+// x / max(|x|, kSmallestNorm) * sqrt(C) * gamma. x: [..., C], gamma: [C].
+at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& gamma);
+
+at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma);
+
+}  // namespace vtrain::kernels::reference

@@ -1,0 +1,24 @@
+// The architectures that a job spec can name. Unknown names throw std::invalid_argument.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <nlohmann/json.hpp>
+
+#include "worker/models/video_autoencoder.h"
+
+namespace vtrain::models {
+
+struct AutoencoderArchitecture {
+  std::string name;
+  std::string diffusers_class;
+  // Throws std::invalid_argument with a message that starts with the key at fault.
+  std::unique_ptr<VideoAutoencoder> (*create)(const nlohmann::json& config);
+};
+
+const AutoencoderArchitecture& AutoencoderNamed(std::string_view name);
+const AutoencoderArchitecture& AutoencoderOfClass(std::string_view diffusers_class);
+
+}  // namespace vtrain::models

@@ -1,0 +1,1 @@
+vt_library(vt_nn TENSOR DEPS vt_kernels)

@@ -1,0 +1,72 @@
+// A tree of named parameters. Building one allocates no tensors: whoever trains or runs the model
+// decides where each parameter lives, and sets its value.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <ATen/ATen.h>
+
+#include "common/random_key.h"
+
+namespace vtrain::nn {
+
+class Block;
+
+struct Parameter {
+  std::vector<int64_t> shape;
+  // Initial values are uniform in [mean - spread, mean + spread].
+  double mean = 0;
+  double spread = 0;
+  at::Tensor value;
+
+  int64_t size() const { return c10::multiply_integers(shape); }
+};
+
+struct NamedParameter {
+  std::string name;  // As in the model's safetensors file.
+  Parameter* parameter;
+  const Block* block;  // The outermost block that holds it, if any.
+};
+
+// A CPU tensor that depends on the key and the parameter's name alone.
+at::Tensor InitialValue(const NamedParameter& named, RandomKey key);
+
+class Module {
+ public:
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  virtual ~Module() = default;
+
+  // In the order in which they were added. Models add them in the order of use, which lets
+  // gradients travel while backward still runs.
+  std::vector<NamedParameter> Parameters();
+  // The outermost blocks, by name.
+  std::vector<std::pair<std::string, Block*>> Blocks();
+
+  void SetTraining(bool training);
+
+ protected:
+  bool training() const { return training_; }
+
+  Parameter& AddParameter(std::string name, Parameter parameter);
+
+  template <typename Child, typename... Args>
+  Child& Add(std::string name, Args&&... args) {
+    auto child = std::make_unique<Child>(std::forward<Args>(args)...);
+    Child& added = *child;
+    children_.emplace_back(std::move(name), std::move(child));
+    return added;
+  }
+
+ private:
+  bool training_ = true;
+  std::deque<std::pair<std::string, Parameter>> parameters_;
+  std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
+};
+
+}  // namespace vtrain::nn

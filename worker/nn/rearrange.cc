@@ -1,0 +1,35 @@
+#include "worker/nn/rearrange.h"
+
+namespace vtrain::nn {
+
+at::Tensor SpaceToChannels(const at::Tensor& x, const kernels::Triple& factors) {
+  const auto [t, h, w] = factors;
+  return x.reshape({x.size(0), x.size(1) / t, t, x.size(2) / h, h, x.size(3) / w, w, x.size(4)})
+      .permute({0, 1, 3, 5, 7, 2, 4, 6})
+      .flatten(4);
+}
+
+at::Tensor ChannelsToSpace(const at::Tensor& x, const kernels::Triple& factors) {
+  const auto [t, h, w] = factors;
+  return x.unflatten(4, {-1, t, h, w})
+      .permute({0, 1, 5, 2, 6, 3, 7, 4})
+      .reshape({x.size(0), x.size(1) * t, x.size(2) * h, x.size(3) * w, -1});
+}
+
+at::Tensor AverageDown(const at::Tensor& x, const kernels::Triple& factors, int64_t channels) {
+  return SpaceToChannels(x, factors).unflatten(4, {channels, -1}).mean(5);
+}
+
+at::Tensor DuplicateUp(const at::Tensor& x, const kernels::Triple& factors, int64_t channels) {
+  const int64_t repeats = channels * c10::multiply_integers(factors) / x.size(4);
+  return ChannelsToSpace(x.unsqueeze(5).expand({-1, -1, -1, -1, -1, repeats}).flatten(4), factors);
+}
+
+at::Tensor UpsampleNearest(const at::Tensor& x) {
+  return at::upsample_nearest2d(x.flatten(0, 1).permute({0, 3, 1, 2}),
+                                {2 * x.size(2), 2 * x.size(3)})
+      .permute({0, 2, 3, 1})
+      .unflatten(0, {x.size(0), x.size(1)});
+}
+
+}  // namespace vtrain::nn
