@@ -45,10 +45,13 @@ absl::Status FileDescriptor::Sync() const {
 }
 
 absl::StatusOr<std::string> FileDescriptor::ReadAll() const {
-  lseek(number_, 0, SEEK_SET);
+  // pread leaves the offset alone, which a child that writes to the same file depends on.
+  const bool seekable = lseek(number_, 0, SEEK_CUR) >= 0;
   std::string contents;
   std::array<char, 1 << 16> buffer{};
-  while (const ssize_t size = read(number_, buffer.data(), buffer.size())) {
+  while (const ssize_t size =
+             seekable ? pread(number_, buffer.data(), buffer.size(), std::ssize(contents))
+                      : read(number_, buffer.data(), buffer.size())) {
     if (size < 0 && errno != EINTR) return LastError("read");
     if (size > 0) contents.append(buffer.data(), size);
   }

@@ -1,0 +1,5 @@
+foreach(folder scheduler store launch jobs metrics api)
+  add_subdirectory(${folder})
+endforeach()
+
+vt_program(vt-server DEPS vt_api CLI11::CLI11 absl::log_initialize)

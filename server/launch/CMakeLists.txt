@@ -1,0 +1,1 @@
+vt_library(vt_launch DEPS vt_common)

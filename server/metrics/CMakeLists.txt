@@ -1,0 +1,1 @@
+vt_library(vt_metrics DEPS vt_jobs prometheus-cpp::pull)

@@ -1,0 +1,101 @@
+#include "worker/engine/evaluator.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "common/status.h"
+#include "worker/data/prefetcher.h"
+
+namespace vtrain::engine {
+namespace {
+
+void SetTraining(Recipe& recipe, bool training) {
+  for (const Part& part : recipe.Parts()) part.module->SetTraining(training);
+}
+
+at::Tensor HostLongs(at::IntArrayRef values) {
+  return at::tensor(values, at::device(at::kCPU).dtype(at::kLong));
+}
+
+}  // namespace
+
+Evaluator::Evaluator(data::ClipReader& reader, std::vector<data::Clip> clips, int64_t samples,
+                     report::EventSink& events)
+    : reader_(reader), clips_(std::move(clips)), events_(events) {
+  samples = std::min(samples, std::ssize(clips_));
+  for (int64_t i = 0; i < samples; ++i) {
+    sample_of_clip_[(2 * i + 1) * std::ssize(clips_) / (2 * samples)] = i;
+  }
+}
+
+std::optional<EvaluationResult> Evaluator::Run(Recipe& recipe, const parallel::Group& group,
+                                               const Recipe::Cancelled& cancelled) {
+  const Tally tally = Score(recipe, group, cancelled);
+  const at::Tensor counts = group.SumOnHost(HostLongs({tally.clips, tally.cancelled ? 1 : 0}));
+  if (counts[1].item<int64_t>() > 0) return std::nullopt;
+  EvaluationResult result{.clips = counts[0].item<int64_t>()};
+  const at::Tensor sums = group.SumOnHost(tally.scores.cpu());
+  for (int64_t i = 0; const std::string& name : recipe.ScoreNames()) {
+    result.mean_scores[name] = sums[i++].item<double>() / static_cast<double>(result.clips);
+  }
+  result.samples = GatherSamples(tally, group);
+  return result;
+}
+
+Evaluator::Tally Evaluator::Score(Recipe& recipe, const parallel::Group& group,
+                                  const Recipe::Cancelled& cancelled) {
+  const at::NoGradGuard no_grad;
+  SetTraining(recipe, false);
+  const absl::Cleanup restore = [&] { SetTraining(recipe, true); };
+  const auto clip_number = [&](int64_t i) { return group.rank() + i * group.size(); };
+  const int64_t own = (std::ssize(clips_) - group.rank() + group.size() - 1) / group.size();
+  data::Prefetcher<absl::StatusOr<data::Batch>> batches(
+      own, {}, [&](int64_t i) -> absl::StatusOr<data::Batch> {
+        const data::Clip clip = clips_[clip_number(i)];
+        const at::Tensor video = reader_.NewClips(1);
+        VT_RETURN_IF_ERROR(About(reader_.Describe(clip), reader_.Read(clip, video[0])));
+        return data::Batch{{"video", video}};
+      });
+  const std::vector<std::string> names = recipe.ScoreNames();
+  Tally tally{.scores =
+                  at::zeros(std::ssize(names), at::device(group.device()).dtype(at::kDouble))};
+  for (int64_t i = 0; i < own && !tally.cancelled; ++i) {
+    tally.cancelled = cancelled();
+    const absl::StatusOr<data::Batch> batch = batches.Next();
+    if (!batch.ok()) {
+      if (unreadable_.insert(i).second) {
+        events_.Notice(absl::StrCat("not scored: ", batch.status().message()));
+      }
+      continue;
+    }
+    const Evaluation evaluation = recipe.Evaluate(data::ToDevice(*batch, group.device()));
+    for (int64_t k = 0; k < std::ssize(names); ++k) {
+      tally.scores[k].add_(evaluation.scores.at(names[k]));
+    }
+    ++tally.clips;
+    if (const auto place = sample_of_clip_.find(clip_number(i)); place != sample_of_clip_.end()) {
+      tally.samples[place->second] = evaluation.sample.cpu();
+    }
+  }
+  return tally;
+}
+
+at::Tensor Evaluator::GatherSamples(const Tally& tally, const parallel::Group& group) const {
+  // Each sample is on one rank, and zero on the rest, so a sum gathers them. Shapes go first.
+  std::vector<at::Tensor> samples;
+  for (int64_t place = 0; place < std::ssize(sample_of_clip_); ++place) {
+    const auto own = tally.samples.find(place);
+    const bool mine = own != tally.samples.end();
+    const at::Tensor shape =
+        group.SumOnHost(mine ? HostLongs(own->second.sizes()) : HostLongs({0, 0, 0, 0}));
+    const at::IntArrayRef sizes(shape.const_data_ptr<int64_t>(), 4);
+    if (sizes[0] == 0) continue;
+    samples.push_back(group.SumOnHost(
+        mine ? own->second.contiguous() : at::zeros(sizes, at::device(at::kCPU).dtype(at::kByte))));
+  }
+  return samples.empty() ? at::Tensor() : at::stack(samples);
+}
+
+}  // namespace vtrain::engine

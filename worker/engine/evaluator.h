@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <ATen/ATen.h>
+
+#include "worker/data/clip_reader.h"
+#include "worker/engine/recipe.h"
+#include "worker/parallel/group.h"
+#include "worker/report/event_sink.h"
+
+namespace vtrain::engine {
+
+// The same on every rank.
+struct EvaluationResult {
+  int64_t clips = 0;
+  std::map<std::string, double> mean_scores;
+  at::Tensor samples;  // CPU uint8 [N, T, H, W, 3], or undefined.
+};
+
+// Scores the same held-out clips every time, sharing them among the ranks.
+class Evaluator {
+ public:
+  Evaluator(data::ClipReader& reader, std::vector<data::Clip> clips, int64_t samples,
+            report::EventSink& events);
+
+  // Empty if any rank was cancelled meanwhile.
+  std::optional<EvaluationResult> Run(Recipe& recipe, const parallel::Group& group,
+                                      const Recipe::Cancelled& cancelled);
+
+ private:
+  // One rank's share.
+  struct Tally {
+    int64_t clips = 0;
+    at::Tensor scores;
+    std::map<int64_t, at::Tensor> samples;  // By place among the samples.
+    bool cancelled = false;
+  };
+
+  Tally Score(Recipe& recipe, const parallel::Group& group, const Recipe::Cancelled& cancelled);
+  at::Tensor GatherSamples(const Tally& tally, const parallel::Group& group) const;
+
+  data::ClipReader& reader_;
+  std::vector<data::Clip> clips_;
+  std::map<int64_t, int64_t> sample_of_clip_;
+  report::EventSink& events_;
+  std::set<int64_t> unreadable_;
+};
+
+}  // namespace vtrain::engine

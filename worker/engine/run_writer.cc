@@ -1,0 +1,127 @@
+#include "worker/engine/run_writer.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_format.h>
+#include <absl/time/clock.h>
+
+#include "common/status.h"
+#include "worker/eval/samples.h"
+#include "worker/report/metrics_lines.h"
+#include "worker/report/tensorboard.h"
+
+namespace vtrain::engine {
+
+namespace fs = std::filesystem;
+
+absl::Status RunWriter::Start(const v1::TrainingStarted& started) {
+  FileSystem& files = attempt_.files();
+  const fs::path& root = attempt_.run().root();
+  const fs::path path = root / "metrics.jsonl";
+  first_step_ = started.step();
+  VT_ASSIGN_OR_RETURN(const std::string before, Exists(path) ? ReadFile(path) : std::string());
+  // Without a checkpoint the spec may have changed, so not even the first evaluation stands.
+  const report::RewoundMetrics rewound =
+      report::RewindMetrics(before, first_step_ > 0 ? first_step_ : -1);
+  first_step_was_evaluated_ = rewound.has_evaluation_of_step;
+  if (rewound.text != before) VT_RETURN_IF_ERROR(attempt_.Keep("metrics-before.jsonl", before));
+  // A new file, so that a stale attempt appends to one that nobody reads.
+  VT_RETURN_IF_ERROR(attempt_.CommitFile(path, rewound.text));
+  VT_ASSIGN_OR_RETURN(metrics_, files.Open(path, FileSystem::Mode::kAppend));
+
+  const std::string name = absl::StrFormat("events.out.tfevents.%d.attempt-%06d",
+                                           absl::ToUnixSeconds(absl::Now()), attempt_.number());
+  VT_RETURN_IF_ERROR(files.EnsureFolder(root / "tensorboard"));
+  VT_ASSIGN_OR_RETURN(tensorboard_,
+                      files.Open(root / "tensorboard" / name, FileSystem::Mode::kAppend));
+  VT_RETURN_IF_ERROR(Append("", report::TensorBoardStart(first_step_ > 0 ? first_step_ + 1 : 0)));
+  v1::Event event;
+  *event.mutable_training_started() = started;
+  events_.Emit(event);
+  return absl::OkStatus();
+}
+
+absl::Status RunWriter::Append(std::string_view metrics_line, std::string_view tensorboard_record) {
+  VT_RETURN_IF_ERROR(metrics_->Append(metrics_line));
+  return tensorboard_->Append(tensorboard_record);
+}
+
+absl::Status RunWriter::RecordStep(const v1::StepCompleted& step) {
+  VT_RETURN_IF_ERROR(Append(report::MetricsLine(step), report::TensorBoardRecord(step)));
+  v1::Event event;
+  *event.mutable_step() = step;
+  events_.Emit(event);
+  return absl::OkStatus();
+}
+
+absl::Status RunWriter::RecordEvaluation(int64_t step, const EvaluationResult& result, double fps) {
+  if (result.clips == 0) return absl::OkStatus();  // Each clip's problem has been reported.
+  v1::Event event;
+  v1::EvaluationCompleted& evaluation = *event.mutable_evaluation();
+  evaluation.set_step(static_cast<int32_t>(step));
+  evaluation.set_clips(static_cast<int32_t>(result.clips));
+  for (const auto& [name, score] : result.mean_scores) {
+    (*evaluation.mutable_metrics())["val/" + name] = score;
+  }
+  const absl::StatusOr<std::string> picture =
+      result.samples.defined() ? WriteSamples(result.samples, fps, evaluation) : std::string();
+  // Samples are not worth a run.
+  if (!picture.ok()) events_.Notice(About("no samples", picture.status()).message());
+  if (step != first_step_ || !first_step_was_evaluated_) {
+    VT_RETURN_IF_ERROR(Append(report::MetricsLine(evaluation),
+                              report::TensorBoardRecord(evaluation, picture.value_or(""))));
+  }
+  events_.Emit(event);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> RunWriter::WriteSamples(const at::Tensor& samples, double fps,
+                                                    v1::EvaluationCompleted& evaluation) {
+  const fs::path stem = attempt_.run().root() / "samples" / checkpoint::StepName(evaluation.step());
+  VT_RETURN_IF_ERROR(eval::WriteSampleVideo(attempt_.Staged("samples.mp4"), samples, fps));
+  VT_RETURN_IF_ERROR(attempt_.Commit("samples.mp4", stem.string() + ".mp4"));
+  evaluation.add_sample_paths(stem.string() + ".mp4");
+  VT_ASSIGN_OR_RETURN(std::string picture, eval::SamplePicture(samples));
+  VT_RETURN_IF_ERROR(attempt_.CommitFile(stem.string() + ".png", picture));
+  evaluation.add_sample_paths(stem.string() + ".png");
+  return picture;
+}
+
+absl::Status RunWriter::SaveCheckpoint(const checkpoint::Snapshot& snapshot, int64_t keep) {
+  const absl::Time start = absl::Now();
+  // The log must never be behind a checkpoint, or its lines would be lost for good.
+  VT_RETURN_IF_ERROR(metrics_->Sync());
+  VT_RETURN_IF_ERROR(checkpoint::Save(attempt_, snapshot));
+  v1::Event event;
+  event.mutable_checkpoint()->set_step(static_cast<int32_t>(snapshot.step));
+  event.mutable_checkpoint()->set_path(attempt_.run().Checkpoint(snapshot.step));
+  event.mutable_checkpoint()->set_seconds(absl::ToDoubleSeconds(absl::Now() - start));
+  events_.Emit(event);
+  return checkpoint::Prune(attempt_, keep);
+}
+
+absl::Status RunWriter::ExportModel(Recipe& recipe, int64_t step) {
+  constexpr const char* kStepFile = "vtrain_step.txt";
+  FileSystem& files = attempt_.files();
+  const fs::path final = attempt_.run().root() / "final";
+  const std::string earlier_step(
+      absl::StripAsciiWhitespace(ReadFile(final / kStepFile).value_or("unknown")));
+  if (step != first_step_ || earlier_step != std::to_string(step)) {
+    const fs::path staged = attempt_.Staged("final");
+    VT_RETURN_IF_ERROR(files.MakeFolder(staged));
+    VT_RETURN_IF_ERROR(recipe.Export(files, staged));
+    VT_RETURN_IF_ERROR(files.WriteFile(staged / kStepFile, absl::StrCat(step, "\n")));
+    if (Exists(final)) {
+      VT_ASSIGN_OR_RETURN(const fs::path aside,
+                          attempt_.SetAside(final, "final-step-" + earlier_step));
+      events_.Notice("the earlier model is now in " + aside.string());
+    }
+    VT_RETURN_IF_ERROR(attempt_.Commit("final", final));
+  }
+  VT_RETURN_IF_ERROR(metrics_->Sync());
+  v1::Event event;
+  event.mutable_model_exported()->set_path(final);
+  events_.Emit(event);
+  return absl::OkStatus();
+}
+
+}  // namespace vtrain::engine

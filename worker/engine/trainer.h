@@ -1,0 +1,29 @@
+// The one training loop.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include "vtrain/v1/job_spec.pb.h"
+#include "worker/checkpoint/run_folder.h"
+#include "worker/engine/recipe.h"
+#include "worker/parallel/group.h"
+#include "worker/report/event_sink.h"
+
+namespace vtrain::engine {
+
+struct TrainingContext {
+  const v1::JobSpec& spec;
+  Recipe& recipe;
+  const parallel::Group& group;
+  // Rank 0 alone writes to the run folder; the others pass null.
+  const checkpoint::Attempt* attempt;
+  report::EventSink& events;
+  // Telling one rank is enough: all stop after the same step.
+  Recipe::Cancelled stop_requested;
+};
+
+// Trains from the newest intact checkpoint to the end, and exports the model. A run that was asked
+// to stop returns CANCELLED, once its work is saved.
+absl::Status Train(const TrainingContext& context);
+
+}  // namespace vtrain::engine

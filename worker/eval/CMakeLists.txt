@@ -1,0 +1,1 @@
+vt_library(vt_eval TENSOR DEPS vt_media)

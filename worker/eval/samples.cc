@@ -1,0 +1,48 @@
+#include "worker/eval/samples.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "worker/media/video_writer.h"
+
+namespace vtrain::eval {
+namespace {
+
+// Enlarges small clips without smoothing them, frames each in black with even sides, and stacks
+// them: [T, N * H', W', 3].
+at::Tensor Stack(const at::Tensor& clips) {
+  constexpr int64_t kLegibleHeight = 160;
+  constexpr int64_t kBorder = 2;
+  const int64_t zoom = std::max<int64_t>(1, kLegibleHeight / clips.size(2));
+  const at::Tensor large = clips.repeat_interleave(zoom, 2).repeat_interleave(zoom, 3);
+  return at::constant_pad_nd(large, {0, 0, kBorder, kBorder + large.size(3) % 2, kBorder,
+                                     kBorder + large.size(2) % 2})
+      .transpose(0, 1)
+      .flatten(1, 2)
+      .contiguous();
+}
+
+media::FrameSize SizeOf(const at::Tensor& frames) {
+  return {static_cast<int>(frames.size(-3)), static_cast<int>(frames.size(-2))};
+}
+
+}  // namespace
+
+absl::Status WriteSampleVideo(const std::filesystem::path& path, const at::Tensor& clips,
+                              double fps) {
+  const at::Tensor frames = Stack(clips);
+  return media::WriteMp4(path, frames.const_data_ptr<uint8_t>(), frames.size(0), SizeOf(frames),
+                         fps);
+}
+
+absl::StatusOr<std::string> SamplePicture(const at::Tensor& clips) {
+  std::vector<at::Tensor> columns;
+  for (const int64_t frame : std::set<int64_t>{0, clips.size(1) / 2, clips.size(1) - 1}) {
+    columns.push_back(Stack(clips.narrow(1, frame, 1)));
+  }
+  const at::Tensor picture = at::cat(columns, 2).contiguous();
+  return media::EncodePng(picture.const_data_ptr<uint8_t>(), SizeOf(picture));
+}
+
+}  // namespace vtrain::eval

@@ -1,0 +1,1 @@
+vt_library(vt_media DEPS vt_common vt::ffmpeg)

@@ -1,0 +1,101 @@
+#include "worker/media/video_writer.h"
+
+#include "common/status.h"
+#include "worker/media/ffmpeg.h"
+
+extern "C" {
+#include <libavutil/opt.h>
+}
+
+namespace vtrain::media {
+namespace {
+
+Owned<AVCodecContext> NewEncoder(const AVCodec* codec, AVPixelFormat format, FrameSize size,
+                                 AVRational time_base) {
+  Owned<AVCodecContext> encoder(avcodec_alloc_context3(codec));
+  encoder->pix_fmt = format;
+  encoder->height = size.height;
+  encoder->width = size.width;
+  encoder->time_base = time_base;
+  encoder->thread_count = 1;
+  return encoder;
+}
+
+// Into padded rows, which FFmpeg's vector code may read beyond.
+absl::StatusOr<Owned<AVFrame>> RgbFrame(const uint8_t* rgb, FrameSize size) {
+  Owned<AVFrame> frame(av_frame_alloc());
+  VT_RETURN_IF_ERROR(AllocatePixels(*frame, AV_PIX_FMT_RGB24, size.height, size.width));
+  av_image_copy_plane(frame->data[0], frame->linesize[0], rgb, 3 * size.width, 3 * size.width,
+                      size.height);
+  return frame;
+}
+
+absl::StatusOr<Owned<AVCodecContext>> OpenVideoEncoder(FrameSize size, double fps) {
+  const AVCodec* codec = avcodec_find_encoder_by_name("libx264");
+  if (codec == nullptr) codec = avcodec_find_encoder(AV_CODEC_ID_MPEG4);
+  Owned<AVCodecContext> encoder =
+      NewEncoder(codec, AV_PIX_FMT_YUV420P, size, av_inv_q(av_d2q(fps > 0 ? fps : 25, 60000)));
+  encoder->colorspace = AVCOL_SPC_SMPTE170M;  // What swscale writes.
+  encoder->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
+  // Nearly lossless, so that the artefacts that one sees are the model's.
+  if (av_opt_set(encoder->priv_data, "crf", "12", 0) < 0) encoder->qmax = 3;
+  av_opt_set(encoder->priv_data, "preset", "veryfast", 0);
+  VT_RETURN_IF_ERROR(Check(avcodec_open2(encoder.get(), codec, nullptr), "open a video encoder"));
+  return encoder;
+}
+
+// A null frame flushes the encoder.
+absl::Status EncodeInto(AVFormatContext& file, AVCodecContext& encoder, const AVFrame* frame) {
+  VT_RETURN_IF_ERROR(Check(avcodec_send_frame(&encoder, frame), "encode a frame"));
+  const Owned<AVPacket> packet(av_packet_alloc());
+  while (avcodec_receive_packet(&encoder, packet.get()) == 0) {
+    packet->duration = 1;
+    av_packet_rescale_ts(packet.get(), encoder.time_base, file.streams[0]->time_base);
+    VT_RETURN_IF_ERROR(Check(av_interleaved_write_frame(&file, packet.get()), "write a video"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status WriteMp4(const std::filesystem::path& path, const uint8_t* rgb, int64_t frames,
+                      FrameSize size, double fps) {
+  VT_ASSIGN_OR_RETURN(const Owned<AVCodecContext> encoder, OpenVideoEncoder(size, fps));
+  AVFormatContext* file = nullptr;
+  VT_RETURN_IF_ERROR(
+      Check(avformat_alloc_output_context2(&file, nullptr, "mp4", nullptr), "write MP4"));
+  const Owned<AVFormatContext> owner(file);
+  AVStream* stream = avformat_new_stream(file, nullptr);
+  stream->time_base = encoder->time_base;
+  avcodec_parameters_from_context(stream->codecpar, encoder.get());
+  VT_RETURN_IF_ERROR(Check(avio_open(&file->pb, ("file:" + path.string()).c_str(), AVIO_FLAG_WRITE),
+                           "create " + path.string()));
+  VT_RETURN_IF_ERROR(Check(avformat_write_header(file, nullptr), "write a video"));
+  const Owned<SwsContext> scaler(sws_getContext(size.width, size.height, AV_PIX_FMT_RGB24,
+                                                size.width, size.height, AV_PIX_FMT_YUV420P,
+                                                SWS_BICUBIC, nullptr, nullptr, nullptr));
+  const Owned<AVFrame> yuv(av_frame_alloc());
+  for (int64_t i = 0; i < frames; ++i) {
+    VT_ASSIGN_OR_RETURN(const Owned<AVFrame> source, RgbFrame(rgb + i * size.bytes(), size));
+    VT_RETURN_IF_ERROR(AllocatePixels(*yuv, AV_PIX_FMT_YUV420P, size.height, size.width));
+    sws_scale(scaler.get(), source->data, source->linesize, 0, size.height, yuv->data,
+              yuv->linesize);
+    yuv->pts = i;
+    VT_RETURN_IF_ERROR(EncodeInto(*file, *encoder, yuv.get()));
+  }
+  VT_RETURN_IF_ERROR(EncodeInto(*file, *encoder, nullptr));
+  return Check(av_write_trailer(file), "write a video");
+}
+
+absl::StatusOr<std::string> EncodePng(const uint8_t* rgb, FrameSize size) {
+  const Owned<AVCodecContext> encoder =
+      NewEncoder(avcodec_find_encoder(AV_CODEC_ID_PNG), AV_PIX_FMT_RGB24, size, {1, 1});
+  VT_RETURN_IF_ERROR(Check(avcodec_open2(encoder.get(), nullptr, nullptr), "open a PNG encoder"));
+  VT_ASSIGN_OR_RETURN(const Owned<AVFrame> frame, RgbFrame(rgb, size));
+  VT_RETURN_IF_ERROR(Check(avcodec_send_frame(encoder.get(), frame.get()), "encode a PNG"));
+  const Owned<AVPacket> packet(av_packet_alloc());
+  VT_RETURN_IF_ERROR(Check(avcodec_receive_packet(encoder.get(), packet.get()), "encode a PNG"));
+  return std::string(packet->data, packet->data + packet->size);
+}
+
+}  // namespace vtrain::media

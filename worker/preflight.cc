@@ -1,0 +1,42 @@
+#include "worker/preflight.h"
+
+#include <vector>
+
+#include "common/spec_loader.h"
+#include "common/spec_rules.h"
+#include "common/status.h"
+#include "worker/checkpoint/run_folder.h"
+#include "worker/engine/job_data.h"
+#include "worker/recipes/registry.h"
+
+namespace vtrain::worker {
+namespace {
+
+absl::Status CheckNewRun(v1::JobSpec& spec) {
+  VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec));
+  return recipe->CheckWeights();
+}
+
+absl::Status CheckResumedRun(v1::JobSpec& spec, const checkpoint::RunFolder& run, int64_t step) {
+  VT_ASSIGN_OR_RETURN(const spec::LoadedSpec saved,
+                      About("output", spec::Load(run.root() / "spec.yaml")));
+  VT_ASSIGN_OR_RETURN(const v1::JobSpec before,
+                      About("output: its spec.yaml", spec::Resolve(saved.spec)));
+  VT_RETURN_IF_ERROR(recipes::Create(spec, &before).status());
+  VT_RETURN_IF_ERROR(spec::CheckResumable(before, spec));
+  if (spec.train().steps() >= step) return absl::OkStatus();
+  return Invalid("train.steps: the run in the output folder is already at step ", step);
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> Preflight(v1::JobSpec spec) {
+  const checkpoint::RunFolder run(spec.output());
+  VT_RETURN_IF_ERROR(About("output", run.CheckUsable()));
+  VT_ASSIGN_OR_RETURN(const std::vector<int64_t> steps, About("output", run.CheckpointSteps()));
+  VT_RETURN_IF_ERROR(steps.empty() ? CheckNewRun(spec) : CheckResumedRun(spec, run, steps.back()));
+  VT_RETURN_IF_ERROR(engine::CheckData(spec.data()));
+  return spec;
+}
+
+}  // namespace vtrain::worker

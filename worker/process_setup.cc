@@ -1,0 +1,53 @@
+#include "worker/process_setup.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <limits>
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+
+#include "common/file_descriptor.h"
+#include "common/file_system.h"
+#include "common/status.h"
+
+namespace vtrain::worker {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+
+}  // namespace
+
+void TuneForTraining(int threads) {
+  at::set_num_threads(threads);
+  // Otherwise glibc returns each large tensor to the kernel, and the next step faults it in again.
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+  // `fp32` means fp32, and a resumed run must repeat the steps of an unbroken one.
+  at::globalContext().setAllowTF32CuDNN(false);
+  at::globalContext().setDeterministicCuDNN(true);
+}
+
+void CatchStopSignals() {
+  for (const int signal : {SIGTERM, SIGINT}) {
+    std::signal(signal, [](int) { stop_requested = true; });
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+bool StopRequested() { return stop_requested; }
+
+absl::Status RedirectOutput(const std::filesystem::path& log) {
+  VT_RETURN_IF_ERROR(FileSystem().EnsureFolder(log.parent_path()));
+  VT_ASSIGN_OR_RETURN(const FileDescriptor file,
+                      FileDescriptor::Open(log, O_WRONLY | O_CREAT | O_APPEND));
+  dup2(file.number(), STDOUT_FILENO);
+  dup2(file.number(), STDERR_FILENO);
+  return absl::OkStatus();
+}
+
+}  // namespace vtrain::worker

@@ -1,0 +1,20 @@
+// Settings of the whole worker process.
+#pragma once
+
+#include <filesystem>
+
+#include <absl/status/status.h>
+
+namespace vtrain::worker {
+
+// Sets the number of compute threads, and tunes memory and cuDNN for many steps of one shape.
+void TuneForTraining(int threads);
+
+// Turns SIGTERM and SIGINT into StopRequested().
+void CatchStopSignals();
+bool StopRequested();
+
+// Appends both standard streams, and so every library's messages, to a file.
+absl::Status RedirectOutput(const std::filesystem::path& log);
+
+}  // namespace vtrain::worker

@@ -1,0 +1,98 @@
+#include "worker/rank.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <chrono>
+#include <thread>
+
+#include <absl/strings/str_format.h>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include "common/spec_writer.h"
+#include "common/status.h"
+#include "worker/engine/trainer.h"
+#include "worker/preflight.h"
+#include "worker/process_setup.h"
+#include "worker/recipes/registry.h"
+
+namespace vtrain::worker {
+namespace {
+
+// Left to itself, the store listens on every interface, and it has no authentication.
+absl::Status ListenOnLoopback(c10d::TCPStoreOptions& options) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof(address);
+  const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (listener < 0 || bind(listener, generic, size) != 0 ||
+      getsockname(listener, generic, &size) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot listen on the loopback interface");
+  }
+  options.masterListenFd = listener;
+  options.port = ntohs(address.sin_port);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> Rank::Meet() {
+  membership_.rank = options_.rank;
+  membership_.size = options_.workers;
+  c10d::TCPStoreOptions store{.isServer = options_.rank == 0, .waitWorkers = false};
+  v1::Rendezvous own;
+  if (store.isServer) {
+    VT_RETURN_IF_ERROR(ListenOnLoopback(store));
+    membership_.store = c10::make_intrusive<c10d::TCPStore>(membership_.host, store);
+    own.set_host(membership_.host);
+    own.set_port(store.port);
+  }
+  VT_ASSIGN_OR_RETURN(const v1::JoinResponse joined, link_.Join(store.isServer ? &own : nullptr));
+  if (!store.isServer) {
+    store.port = joined.rendezvous().port();
+    membership_.store = c10::make_intrusive<c10d::TCPStore>(joined.rendezvous().host(), store);
+  }
+  group_ = parallel::Group::Connect(membership_, options_.device);
+  return joined.spec();
+}
+
+absl::Status Rank::ClaimOutput(v1::JobSpec& spec) {
+  const checkpoint::RunFolder run(spec.output());
+  VT_RETURN_IF_ERROR(About("output", run.CheckUsable()));
+  // The workers of a coordinator that crashed may still be saving.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(10);
+  absl::StatusOr<checkpoint::Attempt> attempt = checkpoint::Attempt::Claim(files_, run);
+  if (absl::IsUnavailable(attempt.status()))
+    link_.Notice(absl::StrCat("waiting: ", attempt.status().message()));
+  while (absl::IsUnavailable(attempt.status()) && std::chrono::steady_clock::now() < deadline) {
+    if (StopRequested()) return absl::CancelledError("stopped before training");
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    attempt = checkpoint::Attempt::Claim(files_, run);
+  }
+  VT_ASSIGN_OR_RETURN(attempt_, std::move(attempt));
+  // Much may have changed while the job was queued.
+  VT_ASSIGN_OR_RETURN(spec, Preflight(spec));
+  const std::string yaml = spec::ToYaml(spec);
+  VT_RETURN_IF_ERROR(attempt_->Keep("spec.yaml", yaml));
+  return attempt_->CommitFile(run.root() / "spec.yaml", yaml);
+}
+
+absl::Status Rank::Run() {
+  VT_ASSIGN_OR_RETURN(v1::JobSpec spec, Meet());
+  if (options_.rank == 0) VT_RETURN_IF_ERROR(ClaimOutput(spec));
+  if (!spec.ParseFromString(group_->FromRankZero(spec.SerializeAsString()))) {
+    return absl::InternalError("rank 0 sent a spec that cannot be read");
+  }
+  const int64_t attempt = group_->FromRankZero(attempt_ ? attempt_->number() : 0);
+  VT_RETURN_IF_ERROR(RedirectOutput(
+      absl::StrFormat("%s/logs/attempt-%d-rank-%d.log", spec.output(), attempt, options_.rank)));
+  const v1::JobSpec resolved = spec;
+  VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &resolved));
+  VT_RETURN_IF_ERROR(engine::Train(
+      {spec, *recipe, *group_, attempt_ ? &*attempt_ : nullptr, link_, StopRequested}));
+  group_->Close();
+  return absl::OkStatus();
+}
+
+}  // namespace vtrain::worker

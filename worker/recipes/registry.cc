@@ -1,0 +1,14 @@
+#include "worker/recipes/registry.h"
+
+#include "common/status.h"
+#include "worker/recipes/autoencoder/recipe.h"
+
+namespace vtrain::recipes {
+
+absl::StatusOr<std::unique_ptr<engine::Recipe>> Create(v1::JobSpec& spec,
+                                                       const v1::JobSpec* resumed) {
+  if (spec.has_autoencoder()) return autoencoder::Create(spec, resumed);
+  return Invalid("the spec names no recipe");
+}
+
+}  // namespace vtrain::recipes

@@ -1,0 +1,17 @@
+// The records of a TensorBoard event file.
+#pragma once
+
+#include <string>
+
+#include "vtrain/v1/job.pb.h"
+
+namespace vtrain::report {
+
+// Opens a file, and tells TensorBoard to drop what earlier files hold from `first_step` on.
+std::string TensorBoardStart(int64_t first_step);
+
+std::string TensorBoardRecord(const v1::StepCompleted& step);
+// `png` may be empty.
+std::string TensorBoardRecord(const v1::EvaluationCompleted& evaluation, const std::string& png);
+
+}  // namespace vtrain::report
