@@ -18,3 +18,9 @@ vt_test(worker/kernels TENSOR DEPS vt_kernels vt_test_tensors)
 vt_test(worker/models TENSOR DEPS vt_models vt_test_tensors)
 vt_test(worker/optim TENSOR DEPS vt_optim vt_test_tensors)
 vt_test(worker/parallel TENSOR DEPS vt_test_tensors)
+
+# Programs that the Python tests and benchmarks drive.
+add_executable(wan_probe)
+vt_configure(wan_probe TENSOR SOURCES parity/wan_probe.cc DEPS vt_recipes)
+add_executable(step_bench)
+vt_configure(step_bench TENSOR SOURCES bench/step_bench.cc DEPS vt_worker)

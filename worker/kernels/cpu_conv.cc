@@ -4,6 +4,7 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "worker/kernels/cpu_conv_weight_gradient.h"
 #include "worker/kernels/onednn_conv.h"
 
 namespace vtrain::kernels {
@@ -31,11 +32,13 @@ struct ConvFunction : torch::autograd::Function<ConvFunction> {
                                 context->saved_data["pad_before"].to<Triple>(),
                                 context->saved_data["pad_after"].to<Triple>()};
     const at::Tensor grad = grads[0].contiguous();
-    OneDnnConv& conv = OneDnnConv::For(x.sizes(), weight.sizes(), geometry);
     variable_list result(4);
-    if (context->needs_input_grad(0)) result[0] = conv.InputGradient(grad, weight);
+    if (context->needs_input_grad(0)) {
+      result[0] = OneDnnConv::For(x.sizes(), weight.sizes(), geometry).InputGradient(grad, weight);
+    }
     if (context->needs_input_grad(1) || context->needs_input_grad(2)) {
-      std::tie(result[1], result[2]) = conv.ParameterGradients(grad, x);
+      std::tie(result[1], result[2]) = CpuConvParameterGradients(
+          grad, x, {weight.size(2), weight.size(3), weight.size(4)}, geometry);
     }
     return result;
   }

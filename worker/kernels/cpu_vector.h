@@ -5,8 +5,12 @@
 #include <cstring>
 
 // Compiles a function for AVX2 and for plain x86-64; the loader picks one. What it calls must be
-// VT_INLINE to share its instruction set.
+// VT_INLINE to share its instruction set. Clang fails to emit constructors that only such a
+// function uses, so keep to plain pointers inside.
 #define VT_VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
+// The same, and also for AVX-512.
+#define VT_VECTORISED_WIDE \
+  __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #define VT_INLINE [[gnu::always_inline]] inline
 
 // Vectors never cross a real call, so their calling convention does not matter.

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include <ATen/Parallel.h>
@@ -118,26 +119,6 @@ at::Tensor OneDnnConv::InputGradient(const at::Tensor& grad, const at::Tensor& w
                                 {DNNL_ARG_DIFF_SRC, grad_x.memory},
                                 {DNNL_ARG_SCRATCHPAD, scratch.memory}});
   return grad_x.tensor;
-}
-
-std::pair<at::Tensor, at::Tensor> OneDnnConv::ParameterGradients(const at::Tensor& grad,
-                                                                 const at::Tensor& x) {
-  if (!backward_weights_) {
-    backward_weights_.emplace(dnnl::convolution_backward_weights::primitive_desc(
-        Engine(), kDirect, input_, any_weight_, bias_, output_, stride_, pad_before_, pad_after_,
-        forward_description_, Attributes()));
-  }
-  const Buffer packed(backward_weights_->description.diff_weights_desc());
-  const Buffer scratch(backward_weights_->description.scratchpad_desc());
-  const Buffer grad_bias(bias_, Allocate({weight_shape_[0]}));
-  Execute(backward_weights_->run, {{DNNL_ARG_SRC, Buffer(input_, x).memory},
-                                   {DNNL_ARG_DIFF_DST, Buffer(output_, grad).memory},
-                                   {DNNL_ARG_DIFF_WEIGHTS, packed.memory},
-                                   {DNNL_ARG_DIFF_BIAS, grad_bias.memory},
-                                   {DNNL_ARG_SCRATCHPAD, scratch.memory}});
-  const Buffer grad_weight(plain_weight_, Allocate(weight_shape_));
-  Reorder(packed, grad_weight);
-  return {grad_weight.tensor, grad_bias.tensor};
 }
 
 }  // namespace vtrain::kernels

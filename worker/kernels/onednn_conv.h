@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <utility>
 
 #include <ATen/ATen.h>
 #include <oneapi/dnnl/dnnl.hpp>
@@ -10,7 +9,7 @@
 
 namespace vtrain::kernels {
 
-// oneDNN's three primitives for a convolution of one shape, each made on first use. Tensors are
+// oneDNN's primitives for a convolution of one shape, each made on first use. Tensors are
 // contiguous floats: activations [B, T, H, W, C], weights [O, I, kT, kH, kW].
 class OneDnnConv {
  public:
@@ -22,8 +21,6 @@ class OneDnnConv {
 
   at::Tensor Forward(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias);
   at::Tensor InputGradient(const at::Tensor& grad, const at::Tensor& weight);
-  // The gradients of the weight and of the bias.
-  std::pair<at::Tensor, at::Tensor> ParameterGradients(const at::Tensor& grad, const at::Tensor& x);
 
  private:
   template <typename Primitive>
@@ -39,7 +36,6 @@ class OneDnnConv {
   dnnl::convolution_forward::primitive_desc forward_description_;
   std::optional<Kernel<dnnl::convolution_forward>> forward_;
   std::optional<Kernel<dnnl::convolution_backward_data>> backward_data_;
-  std::optional<Kernel<dnnl::convolution_backward_weights>> backward_weights_;
 };
 
 }  // namespace vtrain::kernels

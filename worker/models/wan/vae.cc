@@ -1,7 +1,5 @@
 #include "worker/models/wan/vae.h"
 
-#include <algorithm>
-#include <cmath>
 #include <functional>
 #include <string>
 #include <utility>
@@ -47,7 +45,6 @@ class Coder : public nn::Module {
   void AddResidual(const std::string& name, int64_t out) {
     Append(Add<ResidualBlock>(name, std::exchange(width_, out), out, dropout_));
   }
-  void AddAttention(const std::string& name) { Append(Add<AttentionBlock>(name, width_)); }
   void AddDownsampler(const std::string& name, bool temporal) {
     Append(Add<Downsampler>(name, width_, temporal));
   }
@@ -58,7 +55,7 @@ class Coder : public nn::Module {
   void AddMiddleStage() {
     BeginStage();
     AddResidual("mid_block.resnets.0", width_);
-    AddAttention("mid_block.attentions.0");
+    Append(Add<AttentionBlock>("mid_block.attentions.0", width_));
     AddResidual("mid_block.resnets.1", width_);
   }
 
@@ -98,11 +95,9 @@ class Encoder final : public Coder {
   // Wan 2.1 numbers the blocks of all levels in one list.
   void AddFlatLevel(const VaeConfig& config, size_t level) {
     const auto next_name = [this] { return Indexed("down_blocks", flat_blocks_++); };
-    const double scale = std::ldexp(1.0, -static_cast<int>(level));
     BeginStage();
     for (int64_t i = 0; i < config.num_res_blocks; ++i) {
       AddResidual(next_name(), config.base_dim * config.dim_mult[level]);
-      if (std::ranges::count(config.attn_scales, scale) > 0) AddAttention(next_name());
     }
     if (level < config.temperal_downsample.size()) {
       AddDownsampler(next_name(), config.temperal_downsample[level]);

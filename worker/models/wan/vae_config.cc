@@ -41,11 +41,8 @@ void CheckShape(const VaeConfig& config) {
   Require(config.dropout >= 0 && config.dropout < 1, "dropout", "must be in [0, 1)");
   Require(std::ssize(config.latents_mean) == config.z_dim, "latents_mean", "needs z_dim entries");
   Require(std::ssize(config.latents_std) == config.z_dim, "latents_std", "needs z_dim entries");
-  if (config.is_residual) {
-    Require(config.attn_scales.empty(), "attn_scales", "has no effect with is_residual");
-    CheckShortcuts(config);
-    return;
-  }
+  Require(config.attn_scales.empty(), "attn_scales", "must be empty; diffusers can run no other");
+  if (config.is_residual) return CheckShortcuts(config);
   for (size_t level = 1; level < levels; ++level) {
     Require(config.decoder_base_dim * config.dim_mult[level] >= 2, "base_dim",
             "is too small: the decoder halves its widths");

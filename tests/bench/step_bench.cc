@@ -1,0 +1,35 @@
+// step_bench SPEC BATCH THREADS: takes one real training step for each line of standard input, and
+// prints its seconds and loss. step_bench.py alternates it with diffusers.
+#include <chrono>
+#include <iostream>
+#include <string>
+
+#include <torch/csrc/distributed/c10d/HashStore.hpp>
+
+#include "tests/support/recipe_from_file.h"
+#include "worker/engine/stepper.h"
+#include "worker/process_setup.h"
+
+int main(int argc, char** argv) try {
+  using namespace vtrain;
+  CHECK_EQ(argc, 4);
+  worker::TuneForTraining(std::stoi(argv[3]));
+  const test::RecipeFromFile job(argv[1]);
+  const data::Batch batch = test::Must(checkpoint::ReadSafetensors(argv[2]));
+
+  const auto group =
+      parallel::Group::Connect({.store = c10::make_intrusive<c10d::HashStore>()}, at::kCPU);
+  engine::Stepper stepper(*job.recipe, group, job.spec.train());
+  CHECK_OK(job.recipe->LoadWeights([] { return false; }));
+  int64_t step = 0;
+  for (std::string line; std::getline(std::cin, line);) {
+    const auto start = std::chrono::steady_clock::now();
+    const engine::StepResult result = stepper.Run(++step, {batch}, /*request_stop=*/false);
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    std::cout << "step " << took.count() << " " << result.metrics.at("loss") << "\n" << std::flush;
+  }
+  group.Close();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 1;
+}
