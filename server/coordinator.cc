@@ -2,6 +2,7 @@
 
 #include <iostream>
 #include <memory>
+#include <utility>
 
 #include <absl/log/log.h>
 
@@ -20,8 +21,11 @@ namespace {
 constexpr auto kReconcileInterval = std::chrono::milliseconds(50);
 
 void SuperviseUntilStopped(Supervisor& supervisor, const StopSignals& signals) {
-  for (int received = 0; received == 0 || (received == 1 && !supervisor.idle());) {
-    if (signals.Wait(kReconcileInterval) && ++received == 1) {
+  for (bool draining = false; !draining || !supervisor.idle();) {
+    const int signal = signals.Wait(kReconcileInterval);
+    // Not a second SIGTERM: a dying parent sends one for each of its threads.
+    if (signal == SIGQUIT || (signal == SIGINT && draining)) return;
+    if (signal != 0 && !std::exchange(draining, true)) {
       LOG_IF(INFO, !supervisor.idle()) << "stopping once the running jobs have saved";
       supervisor.Drain();
     }

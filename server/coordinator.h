@@ -17,8 +17,8 @@ struct CoordinatorOptions {
 };
 
 // Prints the addresses on standard output, and serves until SIGTERM or SIGINT. Running jobs then
-// save and return to the queue; a second signal does not wait for that. Call it before any thread
-// is started.
+// save and return to the queue; SIGQUIT or a second SIGINT kills them instead. Call it before any
+// thread is started.
 absl::Status RunCoordinator(const CoordinatorOptions& options);
 
 }  // namespace vtrain::server

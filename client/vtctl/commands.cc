@@ -75,12 +75,15 @@ absl::Status Follow(const Arguments& arguments, const JobClient& client, const s
   return Verdict(*job);
 }
 
-// The first signal cancels the job, which saves; the second gives up on that.
+// The first signal cancels the job, which saves; a second Ctrl-C gives up on that.
 void HandleSignals(const std::stop_token& done, const StopSignals& signals, const JobClient& client,
                    const std::string& id, EmbeddedServer* embedded, std::atomic<int>& received) {
   constexpr int kInterrupted = 130;
   while (!done.stop_requested()) {
-    if (!signals.Wait(std::chrono::milliseconds(50))) continue;
+    const int signal = signals.Wait(std::chrono::milliseconds(50));
+    if (signal == 0 || (received > 0 && signal != SIGINT)) continue;
+    // A dropped connection is no reason to end a job on a standing server.
+    if (signal == SIGHUP && embedded == nullptr) std::_Exit(kInterrupted);
     // A job that has just ended cannot be cancelled, and Follow is about to say how it ended.
     if (++received == 1 && !absl::IsUnavailable(client.Cancel(id).status())) continue;
     if (embedded != nullptr) embedded->Abort();
@@ -101,7 +104,7 @@ absl::Status Run(const Arguments& arguments) {
   const JobClient client(embedded ? embedded->address() : arguments.server);
   std::atomic<int> received = 0;
   const absl::StatusOr<v1::Job> job =
-      client.Submit(loaded.spec, [&] { return signals.Wait({}) && ++received > 0; });
+      client.Submit(loaded.spec, [&] { return signals.Wait({}) != 0 && ++received > 0; });
   if (received > 0) {
     if (job.ok()) client.Cancel(job->id()).IgnoreError();
     return absl::CancelledError("stopped before training");

@@ -40,10 +40,6 @@ EmbeddedServer::~EmbeddedServer() {
   process_.Wait();
 }
 
-void EmbeddedServer::Abort() {
-  // Two different signals, because two of a kind may arrive as one.
-  process_.Signal(SIGINT);
-  process_.Signal(SIGTERM);
-}
+void EmbeddedServer::Abort() { process_.Signal(SIGQUIT); }
 
 }  // namespace vtrain::vtctl

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include <absl/log/globals.h>
 #include <absl/strings/numbers.h>
 #include <grpcpp/health_check_service_interface.h>
 
@@ -57,7 +58,11 @@ absl::StatusOr<Endpoint<grpc::Server>> ListenForRpcs(const std::string& address,
   builder.AddListeningPort(absl::StrCat(parts.host, ":", parts.port),
                            grpc::InsecureServerCredentials(), &port);
   for (grpc::Service* service : services) builder.RegisterService(service);
+  // gRPC would log its own, longer account of a port that is taken.
+  const absl::LogSeverityAtLeast level = absl::MinLogLevel();
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  absl::SetMinLogLevel(level);
   if (server == nullptr) return CannotListen(address);
   return Endpoint<grpc::Server>{std::move(server), absl::StrCat(parts.host, ":", port)};
 }

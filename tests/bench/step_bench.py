@@ -115,8 +115,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
+    clip = f"{options.frames}x{options.size}x{options.size}"
     print(
-        f"Wan VAE step: base_dim {options.base_dim}, {options.frames}x{options.size}x{options.size},"
+        f"Wan VAE step: base_dim {options.base_dim}, {clip},"
         f" fp32, {options.threads} threads; diffusers {diffusers.__version__}"
         f" on PyTorch {torch.__version__}"
     )

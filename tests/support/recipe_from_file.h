@@ -1,22 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <utility>
-
-#include <absl/log/check.h>
 
 #include "common/spec_loader.h"
 #include "common/spec_rules.h"
+#include "tests/support/must.h"
 #include "worker/recipes/registry.h"
 
 namespace vtrain::test {
-
-// The value of a result that a test's set-up cannot do without.
-template <typename T>
-T Must(absl::StatusOr<T> result) {
-  CHECK_OK(result.status());
-  return *std::move(result);
-}
 
 struct RecipeFromFile {
   explicit RecipeFromFile(const std::filesystem::path& spec_file)

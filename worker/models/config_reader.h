@@ -12,6 +12,10 @@
 
 namespace vtrain::models {
 
+inline void Require(bool holds, const std::string& key, const std::string& problem) {
+  if (!holds) throw std::invalid_argument(key + ": " + problem);
+}
+
 // Reads a model's config.json strictly. Errors are std::invalid_argument, starting with the key.
 class ConfigReader {
  public:
@@ -31,10 +35,6 @@ class ConfigReader {
       Require(key.starts_with('_') || std::ranges::find(known_, key) != known_.end(), key,
               "unknown key; did you mean '" + Nearest(key, known_) + "'?");
     }
-  }
-
-  static void Require(bool holds, const std::string& key, const std::string& problem) {
-    if (!holds) throw std::invalid_argument(key + ": " + problem);
   }
 
  private:

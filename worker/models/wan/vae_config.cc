@@ -8,7 +8,6 @@
 namespace vtrain::models::wan {
 namespace {
 
-constexpr auto Require = ConfigReader::Require;
 constexpr size_t kMaxLevels = 12;
 
 // For a key that follows from the others, and so may only confirm them.

@@ -1,0 +1,149 @@
+#include <limits>
+
+#include <google/protobuf/util/message_differencer.h>
+#include <gtest/gtest.h>
+
+#include "common/file_system.h"
+#include "common/spec_loader.h"
+#include "common/spec_rules.h"
+#include "common/spec_writer.h"
+#include "common/status.h"
+#include "tests/support/must.h"
+
+namespace vtrain::spec {
+namespace {
+
+using test::FailsWith;
+using test::Must;
+
+constexpr const char* kMinimal = R"(output: runs/first
+data:
+  train: [{path: clips}]
+  clip: {frames: 9, height: 32, width: 32}
+autoencoder:
+  model: {architecture: wan, config: {base_dim: 16, dim_mult: [1, 2], is_residual: true}}
+train:
+  steps: 10
+)";
+
+class SpecTest : public testing::Test {
+ protected:
+  absl::StatusOr<v1::JobSpec> Read(const std::string& text,
+                                   const std::vector<std::string>& overrides = {}) {
+    VT_RETURN_IF_ERROR(FileSystem().WriteFile(folder_.path() / "job.yaml", text));
+    VT_ASSIGN_OR_RETURN(const LoadedSpec loaded, Load(folder_.path() / "job.yaml", overrides));
+    const absl::StatusOr<v1::JobSpec> spec = Resolve(loaded.spec);
+    return spec.ok() ? spec : loaded.Locate(spec.status());
+  }
+
+  TemporaryFolder folder_;
+};
+
+TEST_F(SpecTest, FillsInDefaultsAndMakesPathsAbsolute) {
+  const v1::JobSpec spec = Must(Read(kMinimal, {"resources.workers=2"}));
+  EXPECT_EQ(spec.name(), "first");
+  EXPECT_EQ(spec.data().train(0).path(), canonical(folder_.path()) / "clips");
+  EXPECT_EQ(spec.train().micro_batches(), 2);
+  EXPECT_EQ(spec.optimizer().beta2(), 0.999);
+  EXPECT_EQ(spec.train().precision(), v1::PRECISION_FP32);
+}
+
+TEST_F(SpecTest, AnExplicitZeroIsNotADefault) {
+  EXPECT_EQ(Must(Read(kMinimal, {"checkpoint.keep=0"})).checkpoint().keep(), 0);
+}
+
+TEST_F(SpecTest, NamesTheLineAndKeyAtFault) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"  sede: 1", "job.yaml:9: train.sede: unknown key; did you mean 'seed'?"},
+      {"  steps: 20", "job.yaml:9: train.steps: is set twice"},
+      {"  seed: 1.5", "job.yaml:9: train.seed: expected a whole number, not '1.5'"},
+      {"  seed: 1e12", "train.seed: 1e12 is too large"},
+      {"  seed:", "train.seed: has no value"},
+      {"  seed: [1]", "train.seed: expected a single value"},
+      {"  precision: fp8", "train.precision: 'fp8' is not one of: fp32"},
+      {"optimizer: {lr: 0}", "job.yaml:9: optimizer.lr: must be above 0, not 0"},
+      {"optimizer: {lr: nan}", "optimizer.lr: expected a number"},
+      {"optimizer: 3", "job.yaml:9: optimizer: expected keys and values"},
+      {"  micro_batches: 3\nresources: {workers: 2}", "job.yaml:10: resources.workers: 2 does not"},
+      {"name: caf\xe9", "name: 'caf\\xe9' is not UTF-8"},
+      {"name: [", "not valid YAML"},
+      {"---\nname: x", "holds more than one spec"},
+  };
+  for (const auto& [line, message] : cases) {
+    EXPECT_TRUE(FailsWith(Read(absl::StrCat(kMinimal, line, "\n")), message));
+  }
+  EXPECT_TRUE(FailsWith(Read("# nothing\n"), "job.yaml: is empty"));
+  EXPECT_TRUE(FailsWith(Read("output: x\n"), "job.yaml: data: is required"));
+}
+
+TEST_F(SpecTest, RefusesAValueThatContainsItself) {
+  EXPECT_TRUE(FailsWith(Read("autoencoder: {model: {config: {a: &a [*a]}}}"), "too deeply nested"));
+}
+
+TEST_F(SpecTest, OverridesAnyValue) {
+  const v1::JobSpec spec =
+      Must(Read(kMinimal, {"train.steps=1e3", "name=a: [b=c", "data.train[1].path=/more",
+                           "data.validation=[{path: /held}]", "optimizer.schedule=Cosine",
+                           "autoencoder.model.config.base_dim=8"}));
+  EXPECT_EQ(spec.train().steps(), 1000);
+  EXPECT_EQ(spec.name(), "a: [b=c");
+  EXPECT_EQ(spec.data().train(1).path(), "/more");
+  EXPECT_EQ(spec.data().validation(0).path(), "/held");
+  EXPECT_EQ(spec.optimizer().schedule(), v1::SCHEDULE_COSINE);
+  EXPECT_EQ(spec.autoencoder().model().config().fields().at("base_dim").number_value(), 8);
+  EXPECT_EQ(spec.autoencoder().model().config().fields().size(), 3);
+}
+
+TEST_F(SpecTest, NamesTheOverrideAtFault) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"train.step=1", "--set train.step=1: train.step: unknown key; did you mean 'steps'?"},
+      {"train.steps", "expected KEY=VALUE"},
+      {"train.steps=0", "--set: train.steps: must be at least 1, not 0"},
+      {"train.steps.x=1", "has no key 'x'"},
+      {"data.train.path=x", "as in data.train[0].path"},
+      {"data.train=clips", "expected a list"},
+      {"output=s3://bucket", "is not an absolute path"},
+      {"autoencoder.loss.perceptual_weight=1", "must be 0"},
+      {"autoencoder.model.allow_missing=[a]", "has no effect without 'from'"},
+  };
+  for (const auto& [assignment, message] : cases) {
+    EXPECT_TRUE(FailsWith(Read(kMinimal, {assignment}), message));
+  }
+}
+
+TEST_F(SpecTest, ReadsBackWhatItWrites) {
+  const v1::JobSpec spec = Must(Read(
+      kMinimal, {"name=\"null\" \\ \n é #: $(x)", "optimizer.lr=0.00012345678901234567",
+                 "autoencoder.model.from=hf://a/b", "autoencoder.model.allow_missing=['*', '1']",
+                 "autoencoder.model.config.more={a: null, b: '1', c: [], d: 1e-9}"}));
+  EXPECT_TRUE(google::protobuf::util::MessageDifferencer::Equals(Must(Read(ToYaml(spec))), spec))
+      << ToYaml(spec);
+}
+
+TEST_F(SpecTest, RefusesWhatOnlyAProgramCanSend) {
+  const v1::JobSpec valid = Must(Read(kMinimal));
+  v1::JobSpec spec = valid;
+  spec.mutable_optimizer()->set_lr(std::numeric_limits<double>::quiet_NaN());
+  EXPECT_TRUE(FailsWith(Resolve(spec), "optimizer.lr: expected a number"));
+  spec = valid;
+  spec.set_output("relative");
+  EXPECT_TRUE(FailsWith(Resolve(spec), "output: 'relative' is not an absolute path"));
+  spec = valid;
+  spec.mutable_train()->mutable_unknown_fields()->AddVarint(99, 1);
+  EXPECT_TRUE(FailsWith(Resolve(spec), "train: field number 99 is unknown"));
+}
+
+TEST_F(SpecTest, AResumedRunMayChangeOnlyListedKeys) {
+  const v1::JobSpec before = Must(Read(kMinimal));
+  const auto check = [&](const std::vector<std::string>& overrides) {
+    return CheckResumable(before, Must(Read(kMinimal, overrides)));
+  };
+  ASSERT_OK(check({"train.steps=20", "optimizer.lr=1", "eval.every=3", "output=/moved"}));
+  EXPECT_TRUE(FailsWith(check({"train.seed=4"}), "train.seed: differs from the run"));
+  EXPECT_TRUE(FailsWith(check({"data.train[0].path=x"}), "data.train: differs"));
+  EXPECT_TRUE(
+      FailsWith(check({"autoencoder.model.config.base_dim=8"}), "config.base_dim: differs"));
+}
+
+}  // namespace
+}  // namespace vtrain::spec

@@ -1,0 +1,154 @@
+"""Fixtures that run the three real programs, on loopback only."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+JOB = """\
+output: run
+resources: {workers: 2, threads: 1}
+data:
+  train: [{path: clips}]
+  validation: [{path: held-out}]
+  clip: {frames: 5, height: 16, width: 16}
+  batch_size: 2
+autoencoder:
+  model:
+    architecture: wan
+    config: {base_dim: 4, num_res_blocks: 1}
+optimizer: {lr: 1e-3}
+train: {steps: 10, micro_batches: 2, seed: 1}
+eval: {every: 5}
+checkpoint: {every: 4, keep: 2}
+"""
+PATIENCE_SECONDS = 120
+
+
+class Workspace:
+    """A folder with videos and job.yaml, and the programs started in it."""
+
+    def __init__(self, folder, programs):
+        self.folder = folder
+        self.programs = programs
+        self.processes = []
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if not name.startswith("HF_")},
+            "HF_HOME": str(folder / "hf"),
+            "HF_HUB_OFFLINE": "1",
+        }
+
+    def start(self, program, *arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        command = [self.programs / program, *arguments]
+        process = subprocess.Popen(
+            command, cwd=self.folder, env=self.environment, text=True, **options
+        )
+        self.processes.append(process)
+        return process
+
+    def finish(self, process, code=0):
+        output, errors = process.communicate(timeout=PATIENCE_SECONDS)
+        assert process.returncode == code, errors
+        return subprocess.CompletedProcess(process.args, code, output, errors)
+
+    def vtctl(self, *arguments, code=0):
+        return self.finish(self.start("vtctl", *arguments), code)
+
+    @staticmethod
+    def job(*overrides):
+        return ["job.yaml", *(f"--set={override}" for override in overrides)]
+
+    def train(self, *overrides, code=0):
+        return self.vtctl("run", *self.job(*overrides), code=code)
+
+    def metrics(self, run="run"):
+        path = self.folder / run / "metrics.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [json.loads(line) for line in lines]
+
+    def losses(self, run="run"):
+        return [line["loss"] for line in self.metrics(run) if "loss" in line]
+
+    def weights(self, run="run"):
+        return (self.folder / run / "final/diffusion_pytorch_model.safetensors").read_bytes()
+
+    @staticmethod
+    def wait_until(condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (result := condition()):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return result
+
+    def children(self, pid):
+        """The live processes that `pid` started."""
+        found = []
+        for status in Path("/proc").glob("[0-9]*/stat"):
+            try:
+                state, parent = status.read_text().rpartition(")")[2].split()[:2]
+            except OSError:
+                continue
+            if int(parent) == pid and state != "Z":
+                found.append(int(status.parent.name))
+        return sorted(found)
+
+    def close(self):
+        for process in self.processes:
+            process.terminate()
+            process.communicate(timeout=PATIENCE_SECONDS)
+
+
+class Server:
+    def __init__(self, workspace):
+        self.workspace = workspace
+        self.address = "127.0.0.1:0"
+        self.start()
+
+    def start(self):
+        arguments = ["--state=state", f"--listen={self.address}", "--metrics-listen=127.0.0.1:0"]
+        self.process = self.workspace.start("vt-server", *arguments, "--slots=2", stderr=None)
+        self.address = re.search(r"listening on (\S+)", self.process.stdout.readline())[1]
+        self.metrics_url = self.process.stdout.readline().split()[-1]
+
+    def vtctl(self, *arguments, code=0):
+        return self.workspace.vtctl("--server", self.address, *arguments, code=code)
+
+    def submit(self, *overrides):
+        output = self.vtctl("submit", *self.workspace.job(*overrides)).stdout
+        assert re.fullmatch(r"job-[0-9a-f]{8}\n", output)
+        return output.strip()
+
+    def get(self, job):
+        return json.loads(self.vtctl("get", job, "--format", "json").stdout)
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory, build):
+    folder = tmp_path_factory.mktemp("videos")
+    ffmpeg = Path(os.environ["VT_TOOLCHAIN"]) / "bin/ffmpeg"
+    sources = {"clips/a": "testsrc2", "clips/b": "mandelbrot", "held-out/c": "testsrc"}
+    for name, source in sources.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        options = f"-v error -f lavfi -i {source}=size=64x48 -frames:v 16 -pix_fmt yuv420p"
+        subprocess.run([ffmpeg, *options.split(), folder / f"{name}.mp4"], check=True)
+    return folder
+
+
+@pytest.fixture
+def workspace(tmp_path, build, videos):
+    for name in ("clips", "held-out"):
+        (tmp_path / name).symlink_to(videos / name)
+    (tmp_path / "job.yaml").write_text(JOB)
+    opened = Workspace(tmp_path, build / "bin")
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def server(workspace):
+    return Server(workspace)
