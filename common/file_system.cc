@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -97,19 +96,6 @@ absl::StatusOr<std::vector<fs::path>> ListFolder(const fs::path& path) {
   if (error.value() != ENOENT) VT_RETURN_IF_ERROR(Outcome(error.value(), "list", path));
   std::ranges::sort(entries);
   return entries;
-}
-
-TemporaryFolder::TemporaryFolder() {
-  std::string name = fs::temp_directory_path() / "vtrain-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) {
-    throw fs::filesystem_error("cannot create", name, {errno, std::generic_category()});
-  }
-  path_ = name;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
 }
 
 }  // namespace vtrain

@@ -49,18 +49,4 @@ bool IsFolder(const std::filesystem::path& path);
 // The folder's entries, sorted; none if it does not exist.
 absl::StatusOr<std::vector<std::filesystem::path>> ListFolder(const std::filesystem::path& path);
 
-// A new folder under the system's temporary one, removed with its contents on destruction.
-class TemporaryFolder {
- public:
-  TemporaryFolder();  // Throws std::filesystem::filesystem_error.
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
-
 }  // namespace vtrain

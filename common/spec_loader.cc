@@ -98,8 +98,10 @@ class Parser {
   }
 
   absl::Status ParseSection(const YAML::Node& map, const std::string& parent, Message& message) {
+    std::set<const Field*> seen;  // A field has two spellings.
     return ForEachEntry(map, parent, [&](auto& name, auto& key, auto& node) -> absl::Status {
       VT_ASSIGN_OR_RETURN(const Field* field, About(key, FindField(message, name)));
+      if (!seen.insert(field).second) return Invalid(key, ": is set twice");
       return ParseField(node, key, *field, message);
     });
   }

@@ -9,7 +9,7 @@
 namespace vtrain::server {
 
 struct CoordinatorOptions {
-  std::string state_folder;
+  std::string state_folder;  // Empty to keep the state in memory.
   std::string listen = kDefaultServerAddress;
   std::string metrics_listen;  // Empty for no metrics endpoint.
   int slots = 0;               // 0 for the machine's default.

@@ -1,13 +1,11 @@
 // vt-server: the coordinator.
 #include <csignal>
 #include <iostream>
-#include <optional>
 
 #include <CLI/CLI.hpp>
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 
-#include "common/file_system.h"
 #include "common/text.h"
 #include "server/coordinator.h"
 
@@ -46,8 +44,6 @@ int Main(int argc, char** argv) {
   absl::InitializeLog();
   absl::SetStderrThreshold(embedded ? absl::LogSeverityAtLeast::kError
                                     : absl::LogSeverityAtLeast::kInfo);
-  std::optional<TemporaryFolder> scratch;
-  if (embedded) options.state_folder = scratch.emplace().path();
   const absl::Status status = RunCoordinator(options);
   return status.ok() ? 0 : Fail(status.message());
 }

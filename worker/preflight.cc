@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include "common/spec_loader.h"
 #include "common/spec_rules.h"
 #include "common/status.h"
@@ -24,8 +26,16 @@ absl::Status CheckResumedRun(v1::JobSpec& spec, const checkpoint::RunFolder& run
                       About("output: its spec.yaml", spec::Resolve(saved.spec)));
   VT_RETURN_IF_ERROR(recipes::Create(spec, &before).status());
   VT_RETURN_IF_ERROR(spec::CheckResumable(before, spec));
-  if (spec.train().steps() >= step) return absl::OkStatus();
-  return Invalid("train.steps: the run in the output folder is already at step ", step);
+  if (spec.train().steps() < step) {
+    return Invalid("train.steps: the run in the output folder is already at step ", step);
+  }
+  if (spec.train().steps() == step &&
+      !google::protobuf::util::MessageDifferencer::Equals(before.optimizer(), spec.optimizer())) {
+    return Invalid(
+        "optimizer: the run in the output folder has no steps left for a change to act "
+        "on; raise train.steps, or choose another output");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace

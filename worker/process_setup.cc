@@ -30,6 +30,7 @@ void TuneForTraining(int threads) {
   // `fp32` means fp32, and a resumed run must repeat the steps of an unbroken one.
   at::globalContext().setAllowTF32CuDNN(false);
   at::globalContext().setDeterministicCuDNN(true);
+  at::globalContext().setSDPUseMemEfficient(false);  // Its backward pass adds in any order.
 }
 
 void CatchStopSignals() {

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <thread>
 
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <absl/strings/str_format.h>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
@@ -87,6 +88,9 @@ absl::Status Rank::Run() {
   const int64_t attempt = group_->FromRankZero(attempt_ ? attempt_->number() : 0);
   VT_RETURN_IF_ERROR(RedirectOutput(
       absl::StrFormat("%s/logs/attempt-%d-rank-%d.log", spec.output(), attempt, options_.rank)));
+  if (options_.rank == 0 && options_.device.is_cpu() && at::detail::getCUDAHooks().isBuilt()) {
+    link_.Notice("this CUDA build found no usable GPU, so it trains on the CPU; check the driver");
+  }
   const v1::JobSpec resolved = spec;
   VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &resolved));
   VT_RETURN_IF_ERROR(engine::Train(

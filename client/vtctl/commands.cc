@@ -85,7 +85,11 @@ void HandleSignals(const std::stop_token& done, const StopSignals& signals, cons
     // A dropped connection is no reason to end a job on a standing server.
     if (signal == SIGHUP && embedded == nullptr) std::_Exit(kInterrupted);
     // A job that has just ended cannot be cancelled, and Follow is about to say how it ended.
-    if (++received == 1 && !absl::IsUnavailable(client.Cancel(id).status())) continue;
+    if (++received == 1) {
+      const absl::Status status = client.Cancel(id).status();
+      if (status.ok() || absl::IsFailedPrecondition(status)) continue;
+      std::cerr << "\nvtctl: cannot cancel the job: " << Printable(status.message());
+    }
     if (embedded != nullptr) embedded->Abort();
     std::cerr << "\nvtctl: stopped without waiting for a checkpoint\n";
     std::_Exit(kInterrupted);

@@ -10,6 +10,12 @@
 
 namespace vtrain::server {
 
+absl::Status CheckFits(int workers, int slots) {
+  if (workers <= slots) return absl::OkStatus();
+  return Invalid("resources.workers: ", workers, " workers can never run here; the server has ",
+                 Counted(slots, "slot"));
+}
+
 absl::StatusOr<v1::Job> Admission::Submit(const v1::JobSpec& submitted,
                                           const std::string& request_id,
                                           const std::function<bool()>& abandoned) const {
@@ -26,10 +32,7 @@ absl::StatusOr<v1::Job> Admission::Submit(const v1::JobSpec& submitted,
 
 absl::Status Admission::Check(const v1::JobSpec& spec,
                               const std::function<bool()>& abandoned) const {
-  if (spec.resources().workers() > slots_) {
-    return Invalid("resources.workers: ", spec.resources().workers(),
-                   " workers can never run here; the server has ", Counted(slots_, "slot"));
-  }
+  VT_RETURN_IF_ERROR(CheckFits(spec.resources().workers(), slots_));
   VT_ASSIGN_OR_RETURN(const Captured check,
                       RunAndCapture({worker_, "check"}, spec.SerializeAsString(), abandoned));
   if (check.exit.Is(worker_exit::kDone)) return absl::OkStatus();

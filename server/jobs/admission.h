@@ -12,6 +12,8 @@
 
 namespace vtrain::server {
 
+absl::Status CheckFits(int workers, int slots);
+
 // Queues a job only if it can run, so that its owner hears of a mistake at once and not after
 // hours in the queue. Thread-safe.
 class Admission {

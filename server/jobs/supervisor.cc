@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "common/status.h"
+#include "server/jobs/admission.h"
 #include "server/jobs/life_cycle.h"
 #include "server/scheduler/scheduler.h"
 
@@ -46,10 +47,13 @@ absl::Status Supervisor::StartGangs(const std::vector<v1::Job>& jobs) {
     for (const int slot : gang.slots) std::erase(snapshot.free_slots, slot);
   }
   for (const v1::Job& job : jobs) {
-    // After a restart with fewer slots, a job may no longer fit. It must not block the others.
+    if (job.state() != v1::JOB_STATE_QUEUED) continue;
+    // After a restart with fewer slots, a job may no longer fit.
     const int workers = job.spec().resources().workers();
-    if (job.state() == v1::JOB_STATE_QUEUED && workers <= options_.slots) {
+    if (const absl::Status fits = CheckFits(workers, options_.slots); fits.ok()) {
       snapshot.queue.push_back({job.id(), workers});
+    } else {
+      VT_RETURN_IF_ERROR(Fail(job.id(), fits));
     }
   }
   for (const auto& [job_id, slots] : Schedule(snapshot)) VT_RETURN_IF_ERROR(Start(job_id, slots));
@@ -64,11 +68,13 @@ absl::Status Supervisor::Start(const std::string& job_id, const std::vector<int>
   if (job.state() != v1::JOB_STATE_RUNNING) return absl::OkStatus();  // Cancelled meanwhile.
   const absl::Status started =
       launcher_.Start({job_id, job.attempt(), slots, job.spec().resources().threads()});
-  if (started.ok()) return started;
-  const auto fail = [&](const v1::Job& live, auto&) {
-    return Entering(
-        live.state() == v1::JOB_STATE_RUNNING ? v1::JOB_STATE_FAILED : v1::JOB_STATE_CANCELLED,
-        started.message());
+  return started.ok() ? started : Fail(job_id, started);
+}
+
+absl::Status Supervisor::Fail(const std::string& job_id, const absl::Status& cause) {
+  const auto fail = [&](const v1::Job& job, auto&) {
+    const bool cancelled = job.state() == v1::JOB_STATE_CANCELLING;
+    return Entering(cancelled ? v1::JOB_STATE_CANCELLED : v1::JOB_STATE_FAILED, cause.message());
   };
   return jobs_.Change(job_id, fail).status();
 }

@@ -38,6 +38,7 @@ class Supervisor {
   void StopGangs(const std::vector<v1::Job>& jobs, Time now);
   absl::Status StartGangs(const std::vector<v1::Job>& jobs);
   absl::Status Start(const std::string& job_id, const std::vector<int>& slots);
+  absl::Status Fail(const std::string& job_id, const absl::Status& cause);
 
   JobTable& jobs_;
   Launcher& launcher_;

@@ -16,6 +16,10 @@ using Clock = std::chrono::steady_clock;
 // Lets the ranks that outlive a failed one say what they saw.
 constexpr auto kGraceAfterFailure = std::chrono::milliseconds(500);
 
+// No rank stops before the checkpoint is whole. One that stops during set-up leaves the others in a
+// collective, which NCCL would not end.
+constexpr auto kGraceAfterStop = std::chrono::seconds(20);
+
 std::string LastLine(const FileDescriptor& output) {
   constexpr size_t kLongest = 500;
   const std::string text(absl::StripAsciiWhitespace(output.ReadAll().value_or("")));
@@ -78,8 +82,9 @@ void LocalLauncher::Reap(LiveGang& live) {
     const std::optional<ExitStatus> status = child.process.Poll();
     if (!status || std::exchange(child.reaped, true)) continue;
     live.exit.ranks.push_back({rank, *status, LastLine(child.output)});
-    const bool orderly = status->Is(worker_exit::kDone) || status->Is(worker_exit::kStopped);
-    if (!orderly && !live.kill_time) live.kill_time = Clock::now() + kGraceAfterFailure;
+    if (status->Is(worker_exit::kDone) || live.kill_time) continue;
+    live.kill_time =
+        Clock::now() + (status->Is(worker_exit::kStopped) ? kGraceAfterStop : kGraceAfterFailure);
   }
   // Of those found dead at once, one that says it failed is likelier to be the other's echo.
   std::stable_partition(live.exit.ranks.begin() + earlier, live.exit.ranks.end(),

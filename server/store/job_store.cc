@@ -50,6 +50,11 @@ absl::StatusOr<std::vector<Message>> Parse(const absl::StatusOr<std::vector<Data
 }  // namespace
 
 absl::StatusOr<JobStore> JobStore::Open(const std::filesystem::path& folder) {
+  if (folder.empty()) {
+    VT_ASSIGN_OR_RETURN(Database database, Database::Open(":memory:"));
+    VT_RETURN_IF_ERROR(Prepare(database, folder));
+    return JobStore({}, std::move(database));
+  }
   VT_RETURN_IF_ERROR(FileSystem().EnsureFolder(folder));
   absl::StatusOr<FileDescriptor> lock = LockFile(folder / "lock");
   if (absl::IsUnavailable(lock.status())) {

@@ -19,7 +19,8 @@ namespace vtrain::server {
 // Jobs and their event logs on disk. A write that returns OK survives a power cut. Not thread-safe.
 class JobStore {
  public:
-  // Creates the folder if need be, and keeps other coordinators out of it.
+  // Creates the folder if need be, and keeps other coordinators out of it. With an empty path,
+  // the store is in memory.
   static absl::StatusOr<JobStore> Open(const std::filesystem::path& folder);
 
   // Adds or replaces the job and appends the events, setting their cursors, all or nothing. A

@@ -9,6 +9,7 @@
 #include "common/spec_writer.h"
 #include "common/status.h"
 #include "tests/support/must.h"
+#include "tests/support/temporary_folder.h"
 
 namespace vtrain::spec {
 namespace {
@@ -36,7 +37,7 @@ class SpecTest : public testing::Test {
     return spec.ok() ? spec : loaded.Locate(spec.status());
   }
 
-  TemporaryFolder folder_;
+  test::TemporaryFolder folder_;
 };
 
 TEST_F(SpecTest, FillsInDefaultsAndMakesPathsAbsolute) {
@@ -56,6 +57,7 @@ TEST_F(SpecTest, NamesTheLineAndKeyAtFault) {
   const std::pair<const char*, const char*> cases[] = {
       {"  sede: 1", "job.yaml:9: train.sede: unknown key; did you mean 'seed'?"},
       {"  steps: 20", "job.yaml:9: train.steps: is set twice"},
+      {"  micro_batches: 1\n  microBatches: 2", "job.yaml:10: train.microBatches: is set twice"},
       {"  seed: 1.5", "job.yaml:9: train.seed: expected a whole number, not '1.5'"},
       {"  seed: 1e12", "train.seed: 1e12 is too large"},
       {"  seed:", "train.seed: has no value"},

@@ -5,6 +5,7 @@
 #include "common/subprocess.h"
 #include "common/text.h"
 #include "tests/support/must.h"
+#include "tests/support/temporary_folder.h"
 
 namespace vtrain {
 namespace {
@@ -39,7 +40,7 @@ TEST(Subprocess, TellsHowItEnded) {
 }
 
 TEST(Files, ALockHasOneHolder) {
-  const TemporaryFolder folder;
+  const test::TemporaryFolder folder;
   {
     const FileDescriptor held = Must(LockFile(folder.path() / "lock"));
     EXPECT_TRUE(absl::IsUnavailable(LockFile(folder.path() / "lock").status()));

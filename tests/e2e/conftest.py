@@ -131,10 +131,14 @@ class Server:
 def videos(tmp_path_factory, build):
     folder = tmp_path_factory.mktemp("videos")
     ffmpeg = Path(os.environ["VT_TOOLCHAIN"]) / "bin/ffmpeg"
-    sources = {"clips/a": "testsrc2", "clips/b": "mandelbrot", "held-out/c": "testsrc"}
+    sources = {
+        "clips/a": "testsrc2=r=25",
+        "clips/b": "mandelbrot=r=25",
+        "held-out/c": "testsrc2=r=3",
+    }
     for name, source in sources.items():
         (folder / name).parent.mkdir(exist_ok=True)
-        options = f"-v error -f lavfi -i {source}=size=64x48 -frames:v 16 -pix_fmt yuv420p"
+        options = f"-v error -f lavfi -i {source}:size=64x48 -frames:v 16 -pix_fmt yuv420p"
         subprocess.run([ffmpeg, *options.split(), folder / f"{name}.mp4"], check=True)
     return folder
 

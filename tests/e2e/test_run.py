@@ -90,6 +90,7 @@ def test_a_run_can_be_extended_but_not_redefined(workspace):
     first = workspace.weights()
     assert "train.seed: differs from the run" in workspace.train("train.seed=2", code=1).stderr
     assert "already at step 10" in workspace.train("train.steps=5", code=1).stderr
+    assert "has no steps left" in workspace.train("optimizer.lr=1", code=1).stderr
     workspace.train("train.steps=12", "resources.workers=1")
     assert len(workspace.losses()) == 12
     kept = workspace.folder / "run/final-step-10/diffusion_pytorch_model.safetensors"
@@ -100,3 +101,11 @@ def test_divergence_stops_the_job_before_it_reaches_a_checkpoint(workspace):
     errors = workspace.train("optimizer.lr=1e30", "checkpoint.every=4", code=1).stderr
     assert "is not finite" in errors.splitlines()[-1]
     assert not (workspace.folder / "run/checkpoints").exists()
+
+
+def test_held_out_videos_and_samples_inside_the_training_folder_stay_out(workspace):
+    workspace.train("train.steps=1")
+    notes = workspace.train("train.steps=1", "output=second", "data.train[0].path=.").stderr
+    assert "c.mp4: it is held out for validation" in notes
+    index = json.loads((workspace.folder / "second/index.json").read_text())
+    assert [video["path"][-11:] for video in index["videos"]] == ["clips/a.mp4", "clips/b.mp4"]

@@ -7,6 +7,7 @@
 #include "server/jobs/job_table.h"
 #include "server/jobs/supervisor.h"
 #include "tests/support/must.h"
+#include "tests/support/temporary_folder.h"
 
 namespace vtrain::server {
 namespace {
@@ -97,7 +98,7 @@ class JobsTest : public testing::Test {
     ASSERT_OK(jobs_->ReportFailure(request));
   }
 
-  TemporaryFolder folder_;
+  test::TemporaryFolder folder_;
   std::unique_ptr<JobTable> jobs_;
   ScriptedLauncher launcher_;
   std::unique_ptr<Supervisor> supervisor_;
@@ -133,6 +134,10 @@ TEST_F(JobsTest, AGangThatCannotStartFailsItsJob) {
   const v1::Job job = Job(Submit("a"));
   EXPECT_EQ(job.state(), v1::JOB_STATE_FAILED);
   EXPECT_EQ(job.message(), "no vt-worker");
+}
+
+TEST_F(JobsTest, AJobThatNoLongerFitsFails) {
+  EXPECT_THAT(Job(Submit("a", 3)).message(), testing::HasSubstr("can never run here"));
 }
 
 TEST_F(JobsTest, CancellingAsksPolitelyAndThenKills) {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 #include <xxhash.h>
@@ -82,6 +83,8 @@ absl::Status Save(const Attempt& attempt, const Snapshot& snapshot) {
   const fs::path folder = attempt.Staged(name);
   FileSystem& files = attempt.files();
   VT_RETURN_IF_ERROR(files.MakeFolder(folder));
+  // Half a checkpoint must not keep a full disk full.
+  const absl::Cleanup tidy = [&] { files.RemoveAll(folder).IgnoreError(); };
   json manifest{{"format_version", kFormatVersion},
                 {"step", snapshot.step},
                 {"cursor", {{"position", snapshot.data_position}}}};

@@ -33,6 +33,8 @@ bool HasVideoExtension(const fs::path& path) {
 // Follows links, each folder once. Hidden names, such as macOS's ._ files, are not data.
 absl::Status FindVideos(const fs::path& folder, std::set<fs::path>& seen,
                         std::vector<fs::path>& files) {
+  // Nor are the samples in a run folder, which show held-out clips.
+  if (Exists(folder / "attempts/.lock")) return absl::OkStatus();
   std::error_code ignored;
   if (!seen.insert(fs::canonical(folder, ignored)).second) return absl::OkStatus();
   VT_ASSIGN_OR_RETURN(const std::vector<fs::path> entries, ListFolder(folder));

@@ -38,15 +38,27 @@ struct StartingPoint {
 };
 
 absl::StatusOr<StartingPoint> AgreeOnStart(const TrainingContext& context) {
+  // Indexing can outlast a collective's time-out, so rank 0 keeps saying that it is not done.
+  constexpr int64_t kStillIndexing = -1;
+  Clock::time_point last_word = Clock::now();
+  const auto between_files = [&] {
+    if (SecondsSince(last_word) > 1) {
+      context.group.FromRankZero(kStillIndexing);
+      last_word = Clock::now();
+    }
+    return context.stop_requested();
+  };
   StartingPoint start;
   if (context.attempt != nullptr) {
     const auto warn = [&](const std::string& message) { context.events.Notice(message); };
     VT_ASSIGN_OR_RETURN(start.step, checkpoint::NewestIntact(*context.attempt, warn));
     VT_ASSIGN_OR_RETURN(start.catalogs,
                         PrepareCatalogs(context.spec.data(), *context.attempt, start.step > 0,
-                                        context.events, context.stop_requested));
+                                        context.events, between_files));
   }
-  start.step = context.group.FromRankZero(start.step);
+  do {
+    start.step = context.group.FromRankZero(start.step);
+  } while (start.step == kStillIndexing);
   for (data::Catalog* catalog : {&start.catalogs.train, &start.catalogs.validation}) {
     VT_ASSIGN_OR_RETURN(*catalog,
                         data::Catalog::FromJson(context.group.FromRankZero(catalog->ToJson())));

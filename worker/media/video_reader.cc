@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "common/status.h"
@@ -81,25 +82,25 @@ class VideoFile {
   Owned<AVFormatContext> file_;
   AVStream* stream_ = nullptr;
   const AVCodec* codec_ = nullptr;
-  bool awaiting_key_ = false;
+  bool awaiting_key_ = true;  // Nothing before a key frame can be decoded.
   Owned<AVCodecContext> decoder_;
   Owned<AVPacket> packet_{av_packet_alloc()};
   Owned<AVFrame> frame_{av_frame_alloc()};
 };
 
-// With `timestamps`, it seeks and knows frames by those; without, it counts from the start.
+// After a seek it knows frames by their timestamps; otherwise it counts from the start.
 absl::Status Decode(const std::filesystem::path& path, const std::vector<int64_t>& timestamps,
-                    int64_t first, int64_t end, FrameSize size,
+                    bool seek, int64_t first, int64_t end, FrameSize size,
                     const FrameDestination& destination) {
   VideoFile file;
   VT_RETURN_IF_ERROR(file.Open(path));
-  const bool seek = !timestamps.empty();
   if (seek && !file.Seek(timestamps[first])) return Damaged("cannot seek");
   FrameConverter converter(file.stream(), size);
-  for (int64_t counted = 0, next = first; next < end; ++counted) {
+  for (int64_t counted = 0, next = first; next < end;) {
     VT_ASSIGN_OR_RETURN(AVFrame * frame, file.NextFrame());
     if (frame == nullptr) return Damaged("it ends before frame ", next);
-    int64_t number = counted;
+    if (!timestamps.empty() && frame->pts != AV_NOPTS_VALUE && frame->pts < timestamps[0]) continue;
+    int64_t number = counted++;
     if (seek) {
       number = std::ranges::lower_bound(timestamps, frame->pts) - timestamps.begin();
       if (number > next || timestamps[number] != frame->pts) return Damaged("the seek missed");
@@ -120,7 +121,11 @@ absl::StatusOr<Timeline> ScanVideo(const std::filesystem::path& path) {
   VT_RETURN_IF_ERROR(file.Open(path));
   Timeline timeline{.fps = file.fps()};
   std::vector<int64_t>& timestamps = timeline.timestamps;
+  std::optional<int64_t> first_key;
   while (const AVPacket* packet = file.NextPacket()) {
+    // In a file that was cut, frames that are shown before the first key frame lack a reference.
+    if (!first_key) first_key = packet->pts;
+    if (packet->pts != AV_NOPTS_VALUE && packet->pts < *first_key) continue;
     // An edit list marks the frames that a player leaves out.
     if ((packet->flags & AV_PKT_FLAG_DISCARD) == 0) timestamps.push_back(packet->pts);
   }
@@ -138,11 +143,11 @@ absl::Status ReadFrames(const std::filesystem::path& path, const Timeline& timel
                         int64_t end, FrameSize size, const FrameDestination& destination) {
   if (end > timeline.frames) return Damaged("it has only ", timeline.frames, " frames");
   if (first > 0 && !timeline.timestamps.empty() &&
-      Decode(path, timeline.timestamps, first, end, size, destination).ok()) {
+      Decode(path, timeline.timestamps, /*seek=*/true, first, end, size, destination).ok()) {
     return absl::OkStatus();
   }
   // Some containers seek past the frame, or to one that is not a key frame.
-  return Decode(path, {}, first, end, size, destination);
+  return Decode(path, timeline.timestamps, /*seek=*/false, first, end, size, destination);
 }
 
 }  // namespace vtrain::media

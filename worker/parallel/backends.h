@@ -16,7 +16,7 @@ struct Membership {
   int size = 1;
   // The address on which this rank listens for its peers.
   std::string host = "127.0.0.1";
-  // How long a collective waits for a peer. It covers rank 0 indexing data or writing a checkpoint.
+  // How long a collective waits for a peer. It covers rank 0 verifying or writing a checkpoint.
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
 };
 

@@ -4,6 +4,7 @@
 
 #include "tests/support/failing_file_system.h"
 #include "tests/support/must.h"
+#include "tests/support/temporary_folder.h"
 
 namespace vtrain::checkpoint {
 namespace {
@@ -39,7 +40,7 @@ class CheckpointTest : public testing::Test {
 
   fs::path Weights(int64_t step) const { return run_.Checkpoint(step) / "net.weights.safetensors"; }
 
-  TemporaryFolder folder_;
+  test::TemporaryFolder folder_;
   FileSystem disk_;
   RunFolder run_{folder_.path() / "run"};
   std::vector<std::string> warnings_;

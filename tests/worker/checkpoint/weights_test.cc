@@ -3,6 +3,7 @@
 
 #include "common/file_descriptor.h"
 #include "tests/support/must.h"
+#include "tests/support/temporary_folder.h"
 #include "worker/checkpoint/pretrained.h"
 #include "worker/checkpoint/tensor_match.h"
 
@@ -23,7 +24,7 @@ class SafetensorsTest : public testing::Test {
     return ReadSafetensors(path_).status();
   }
 
-  TemporaryFolder folder_;
+  test::TemporaryFolder folder_;
   FileSystem disk_;
   std::filesystem::path path_ = folder_.path() / "weights";
 };

@@ -7,6 +7,7 @@
 
 #include "common/file_system.h"
 #include "tests/support/ffmpeg_command.h"
+#include "tests/support/temporary_folder.h"
 
 namespace vtrain::data {
 namespace {
@@ -49,7 +50,7 @@ class LoaderTest : public testing::Test {
 
   Catalog Index() const { return Must(IndexSource(root_, {.min_frames = kShape.frames})); }
 
-  TemporaryFolder folder_;
+  test::TemporaryFolder folder_;
   fs::path root_ = folder_.path();
 };
 

@@ -6,6 +6,7 @@
 
 #include "tests/support/fake_device.h"
 #include "tests/support/strict_backend.h"
+#include "tests/support/temporary_folder.h"
 #include "tests/support/tensors.h"
 #include "tests/worker/engine/tiny_job.h"
 
@@ -25,7 +26,7 @@ std::vector<data::Batch> BatchesOf(const parallel::Group& group) {
 
 // Rank 0's results of three steps.
 std::vector<StepResult> TrainAutoencoder(int ranks, at::Device device, std::string_view config) {
-  const TemporaryFolder folder;
+  const test::TemporaryFolder folder;
   const std::filesystem::path file = test::WriteTinyJob(folder.path(), config);
   std::vector<StepResult> results;
   test::RunRanksStrictly(ranks, device, [&](const parallel::Group& group) {

@@ -10,6 +10,7 @@
 #include "tests/support/fake_device.h"
 #include "tests/support/ffmpeg_command.h"
 #include "tests/support/strict_backend.h"
+#include "tests/support/temporary_folder.h"
 #include "tests/worker/engine/tiny_job.h"
 
 namespace vtrain::engine {
@@ -81,7 +82,7 @@ class TrainerTest : public testing::Test {
     return outcome;
   }
 
-  TemporaryFolder folder_;
+  test::TemporaryFolder folder_;
   fs::path spec_file_ = test::WriteTinyJob(folder_.path());
   checkpoint::RunFolder run_{folder_.path() / "run"};
   Recorder sink_;

@@ -7,6 +7,7 @@
 #include "common/file_system.h"
 #include "common/status.h"
 #include "tests/support/ffmpeg_command.h"
+#include "tests/support/temporary_folder.h"
 #include "worker/media/video_reader.h"
 #include "worker/media/video_writer.h"
 
@@ -65,7 +66,7 @@ class VideoTest : public testing::Test {
   }
 
  private:
-  TemporaryFolder folder_;
+  test::TemporaryFolder folder_;
 };
 
 TEST_F(VideoTest, FindsEveryFrameInEveryContainer) {
@@ -87,6 +88,15 @@ TEST_F(VideoTest, FindsEveryFrameInEveryContainer) {
 TEST_F(VideoTest, HonoursAnEditList) {
   Ffmpeg("-ss 0.2 -i % -c copy %", {MakeVideo(Path("whole.mp4"), 24, "-g 12"), Path("cut.mp4")});
   ExpectEveryClipMatchesFfmpeg(Path("cut.mp4"));
+}
+
+TEST_F(VideoTest, NumbersFramesFromTheFirstThatCanBeDecoded) {
+  constexpr size_t kPacketBytes = 188;
+  const std::string whole = Must(
+      ReadFile(MakeVideo(Path("a.ts"), 40, "-c:v libx264 -g 7 -bf 3 -x264-params open-gop=1")));
+  ASSERT_OK(FileSystem().WriteFile(Path("cut.ts"),
+                                   whole.substr(whole.size() / kPacketBytes / 3 * kPacketBytes)));
+  ExpectEveryClipMatchesFfmpeg(Path("cut.ts"));
 }
 
 TEST_F(VideoTest, HonoursColourMatrixRangeAndDepth) {

@@ -65,7 +65,10 @@ absl::StatusOr<std::unique_ptr<models::VideoAutoencoder>> BuildModel(v1::Model& 
   std::string own_keys;
   VT_RETURN_IF_ERROR(About("autoencoder.model.config",
                            google::protobuf::json::MessageToJsonString(spec.config(), &own_keys)));
-  config.update(json::parse(own_keys));
+  const json own = json::parse(own_keys);
+  for (const auto& [key, value] : own.items()) {
+    if (!value.is_null() || !config.contains(key)) config[key] = value;
+  }
   VT_ASSIGN_OR_RETURN(const auto create, Catching("autoencoder.model.architecture: ", [&] {
                         return models::AutoencoderNamed(spec.architecture()).create;
                       }));
