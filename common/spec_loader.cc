@@ -12,11 +12,11 @@
 #include <google/protobuf/struct.pb.h>
 #include <yaml-cpp/yaml.h>
 
-#include "common/file_descriptor.h"
 #include "common/nearest.h"
 #include "common/spec_fields.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/yaml_file.h"
 
 namespace vtrain::spec {
 namespace {
@@ -218,20 +218,6 @@ class Parser {
   bool overriding_ = false;
   int keys_ = 0;
 };
-
-absl::StatusOr<YAML::Node> ReadYaml(const fs::path& file) {
-  VT_ASSIGN_OR_RETURN(const std::string text, ReadFile(file));
-  try {
-    std::vector<YAML::Node> documents;
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
-      if (!document.IsNull()) documents.push_back(document);
-    }
-    if (documents.size() == 1) return documents.front();
-    return Invalid(file.string(), documents.empty() ? ": is empty" : ": holds more than one spec");
-  } catch (const YAML::Exception& error) {
-    return Invalid(file.string(), ":", error.mark.line + 1, ": not valid YAML: ", error.msg);
-  }
-}
 
 }  // namespace
 

@@ -68,6 +68,7 @@ TEST_F(SpecTest, NamesTheLineAndKeyAtFault) {
       {"optimizer: 3", "job.yaml:9: optimizer: expected keys and values"},
       {"  micro_batches: 3\nresources: {workers: 2}", "job.yaml:10: resources.workers: 2 does not"},
       {"name: caf\xe9", "name: 'caf\\xe9' is not UTF-8"},
+      {"\tseed: 1", "indent with spaces, not tabs"},
       {"name: [", "not valid YAML"},
       {"---\nname: x", "holds more than one spec"},
   };
@@ -76,6 +77,13 @@ TEST_F(SpecTest, NamesTheLineAndKeyAtFault) {
   }
   EXPECT_TRUE(FailsWith(Read("# nothing\n"), "job.yaml: is empty"));
   EXPECT_TRUE(FailsWith(Read("output: x\n"), "job.yaml: data: is required"));
+}
+
+TEST_F(SpecTest, ReadsJsonAsPythonWritesIt) {
+  const v1::JobSpec spec = Must(Read(R"({"name": "\ud83c\udfac \\ud83c", "output": "run",
+      "data": {"train": [{"path": "a"}], "clip": {"frames": 1, "height": 8, "width": 8}},
+      "autoencoder": {"model": {"architecture": "wan"}}, "train": {"steps": 1}})"));
+  EXPECT_EQ(spec.name(), "🎬 \\ud83c");
 }
 
 TEST_F(SpecTest, RefusesAValueThatContainsItself) {

@@ -1,0 +1,69 @@
+#include "common/yaml_file.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
+
+#include "common/file_descriptor.h"
+#include "common/status.h"
+
+namespace vtrain {
+namespace {
+
+// The number in a \uXXXX at `place`, or 0.
+uint32_t EscapeAt(std::string_view text, size_t place) {
+  uint32_t unit = 0;
+  const bool found = place + 6 <= text.size() && text.substr(place, 2) == "\\u" &&
+                     absl::SimpleHexAtoi(text.substr(place + 2, 4), &unit);
+  return found ? unit : 0;
+}
+
+// JSON escapes an emoji as two UTF-16 halves, which YAML does not allow.
+std::string JoinSurrogates(std::string json) {
+  for (size_t i = json.find('\\'); i != std::string::npos; i = json.find('\\', i + 2)) {
+    const uint32_t high = EscapeAt(json, i) - 0xd800;
+    const uint32_t low = EscapeAt(json, i + 6) - 0xdc00;
+    if (high < 0x400 && low < 0x400) {
+      json.replace(i, 12, absl::StrFormat("\\U%08x", 0x10000 + (high << 10) + low));
+    }
+  }
+  return json;
+}
+
+// Names the characters that one cannot see. The parser notices them up to a line late.
+std::string Hint(const std::string& text, int line) {
+  const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
+  for (int i = std::max(0, line - 1); i <= line && i < std::ssize(lines); ++i) {
+    const std::string_view indent = lines[i].substr(0, lines[i].find_first_not_of(" \t"));
+    if (absl::StrContains(indent, '\t')) return "; indent with spaces, not tabs";
+    if (absl::StrContains(lines[i], "\xc2\xa0")) return "; replace the no-break space near it";
+  }
+  return "";
+}
+
+}  // namespace
+
+absl::StatusOr<YAML::Node> ReadYaml(const std::filesystem::path& file) {
+  VT_ASSIGN_OR_RETURN(std::string text, ReadFile(file));
+  if (!absl::StrContains(text, '\n')) std::ranges::replace(text, '\r', '\n');
+  if (absl::StripLeadingAsciiWhitespace(text).starts_with('{')) text = JoinSurrogates(text);
+  try {
+    std::vector<YAML::Node> documents;
+    for (const YAML::Node& document : YAML::LoadAll(text)) {
+      if (!document.IsNull()) documents.push_back(document);
+    }
+    if (documents.size() == 1) return documents.front();
+    return Invalid(file.string(), documents.empty() ? ": is empty" : ": holds more than one spec");
+  } catch (const YAML::Exception& error) {
+    return Invalid(file.string(), ":", error.mark.line + 1, ": not valid YAML: ", error.msg,
+                   Hint(text, error.mark.line));
+  }
+}
+
+}  // namespace vtrain

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include <absl/status/statusor.h>
+#include <yaml-cpp/yaml.h>
+
+namespace vtrain {
+
+// The one document in a YAML or JSON file. A syntax error gives its line.
+absl::StatusOr<YAML::Node> ReadYaml(const std::filesystem::path& file);
+
+}  // namespace vtrain
