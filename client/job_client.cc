@@ -78,6 +78,15 @@ absl::StatusOr<v1::Job> JobClient::Cancel(const std::string& id) const {
   return response.job();
 }
 
+absl::Status JobClient::Save(const std::string& id) const {
+  grpc::ClientContext context;
+  SetTimeout(context, kCallTimeout);
+  v1::SaveJobRequest request;
+  request.set_id(id);
+  v1::SaveJobResponse response;
+  return Explain(stub_->SaveJob(&context, request, &response));
+}
+
 absl::StatusOr<std::vector<v1::Job>> JobClient::List() const {
   std::vector<v1::Job> jobs;
   for (v1::ListJobsRequest request;;) {

@@ -22,6 +22,8 @@ class JobClient {
       const v1::JobSpec& spec, const std::function<bool()>& abandoned = [] { return false; }) const;
   absl::StatusOr<v1::Job> Get(const std::string& id) const;
   absl::StatusOr<v1::Job> Cancel(const std::string& id) const;
+  // Returns once the request is passed on, not once the checkpoint is written.
+  absl::Status Save(const std::string& id) const;
   // All jobs, newest first.
   absl::StatusOr<std::vector<v1::Job>> List() const;
 

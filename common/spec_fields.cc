@@ -87,6 +87,10 @@ absl::Status SetFromText(Message& message, const Field& field, std::string_view 
   } else if (field.cpp_type() == Field::CPPTYPE_ENUM) {
     VT_ASSIGN_OR_RETURN(const auto* choice, ParseChoice(field, text));
     reflection.SetEnum(&message, &field, choice);
+  } else if (field.cpp_type() == Field::CPPTYPE_BOOL) {
+    bool flag = false;
+    if (!absl::SimpleAtob(text, &flag)) return Invalid("expected true or false, not '", text, "'");
+    reflection.SetBool(&message, &field, flag);
   } else if (field.cpp_type() == Field::CPPTYPE_INT32) {
     VT_ASSIGN_OR_RETURN(const int32_t number, ParseWhole<int32_t>(text));
     reflection.SetInt32(&message, &field, number);
@@ -110,6 +114,8 @@ std::string GetAsText(const Message& message, const Field& field) {
       const EnumValueDescriptor* value = field.enum_type()->FindValueByNumber(number);
       return value == nullptr ? absl::StrCat(number) : ShortName(*value);
     }
+    case Field::CPPTYPE_BOOL:
+      return reflection.GetBool(message, &field) ? "true" : "false";
     case Field::CPPTYPE_INT32:
       return absl::StrCat(reflection.GetInt32(message, &field));
     case Field::CPPTYPE_UINT32:

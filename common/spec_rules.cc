@@ -9,6 +9,7 @@
 #include <google/protobuf/struct.pb.h>
 #include <google/protobuf/util/message_differencer.h>
 
+#include "common/spec_combinations.h"
 #include "common/spec_fields.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -41,7 +42,8 @@ absl::Status ResolveScalar(Message& message, const Field& field) {
   // Reading the value back refuses what only a gRPC client can send: NaN, unknown enum numbers.
   const std::string text = GetAsText(message, field);
   VT_RETURN_IF_ERROR(SetFromText(message, field, text));
-  if (field.cpp_type() == Field::CPPTYPE_ENUM) return absl::OkStatus();
+  if (field.cpp_type() == Field::CPPTYPE_ENUM || field.cpp_type() == Field::CPPTYPE_BOOL)
+    return absl::OkStatus();
   if (field.cpp_type() != Field::CPPTYPE_STRING) return CheckBounds(rule, text);
   if (absl::StrContains(text, '\0')) return Invalid("holds a NUL character");
   const bool on_hub = field.name() == "from" && text.starts_with("hf://");
@@ -74,20 +76,6 @@ absl::Status ResolveSection(Message& message, const std::string& parent) {
     } else if (!IsStruct(*field)) {
       VT_RETURN_IF_ERROR(About(key, ResolveScalar(message, *field)));
     }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckAutoencoder(const v1::Autoencoder& recipe) {
-  const v1::Model& model = recipe.model();
-  if (model.architecture().empty() && model.from().empty()) {
-    return Invalid("autoencoder.model: needs 'architecture' or 'from'");
-  }
-  if (model.from().empty() && !model.allow_missing().empty()) {
-    return Invalid("autoencoder.model.allow_missing: has no effect without 'from'");
-  }
-  if (recipe.loss().perceptual_weight() != 0) {
-    return Invalid("autoencoder.loss.perceptual_weight: must be 0; vtrain has no LPIPS loss");
   }
   return absl::OkStatus();
 }
@@ -138,17 +126,12 @@ absl::Status CompareSections(const Message& before, const Message& now, const st
 
 absl::StatusOr<v1::JobSpec> Resolve(v1::JobSpec spec) {
   VT_RETURN_IF_ERROR(ResolveSection(spec, ""));
-  if (!spec.has_autoencoder()) return Invalid("autoencoder: is required; a job needs a recipe");
-  VT_RETURN_IF_ERROR(CheckAutoencoder(spec.autoencoder()));
   const std::filesystem::path output = spec.output();
   if (!output.has_filename()) spec.set_output(output.parent_path());
   if (spec.name().empty()) spec.set_name(std::filesystem::path(spec.output()).filename());
   const int workers = spec.resources().workers();
   if (!spec.train().has_micro_batches()) spec.mutable_train()->set_micro_batches(workers);
-  if (spec.train().micro_batches() % workers != 0) {
-    return Invalid("resources.workers: ", workers, " does not divide train.micro_batches, ",
-                   spec.train().micro_batches());
-  }
+  VT_RETURN_IF_ERROR(CheckCombinations(spec));
   return spec;
 }
 

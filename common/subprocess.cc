@@ -43,6 +43,8 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
   sigprocmask(SIG_SETMASK, &none, nullptr);
   // A background process group may otherwise be stopped for writing to the terminal.
   std::signal(SIGTTOU, SIG_IGN);
+  // A request to save must not kill a worker that has no handler yet.
+  std::signal(SIGUSR1, SIG_IGN);
   const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
   int stream = 0;
   for (const int source : {command.input, command.output, command.errors}) {

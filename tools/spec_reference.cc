@@ -33,6 +33,7 @@ std::string TypeOf(const Field& field) {
   }
   const v1::Rule& rule = RuleOf(field);
   std::string type = "integer";
+  if (field.cpp_type() == Field::CPPTYPE_BOOL) type = "`true`, `false`";
   if (field.cpp_type() == Field::CPPTYPE_DOUBLE) type = "number";
   if (field.cpp_type() == Field::CPPTYPE_STRING) type = rule.path() ? "path" : "text";
   if (field.message_type() != nullptr) type = IsStruct(field) ? "map" : "section";

@@ -11,6 +11,7 @@
 #include "common/status.h"
 #include "common/worker_exit.h"
 #include "worker/checkpoint/run_folder.h"
+#include "worker/export_command.h"
 #include "worker/preflight.h"
 #include "worker/process_setup.h"
 #include "worker/rank.h"
@@ -39,13 +40,15 @@ absl::Status Guarded(const Work& work) {
   return absl::InternalError(cause);
 }
 
-int Check() {
-  const absl::Status status = Guarded([]() -> absl::Status {
-    v1::JobSpec spec;
-    if (!spec.ParseFromIstream(&std::cin)) return Invalid("the input is not a binary JobSpec");
-    VT_RETURN_IF_ERROR(About("output", checkpoint::RunFolder(spec.output()).CheckIdle()));
-    return Preflight(spec).status();
-  });
+absl::Status Check() {
+  v1::JobSpec spec;
+  if (!spec.ParseFromIstream(&std::cin)) return Invalid("the input is not a binary JobSpec");
+  VT_RETURN_IF_ERROR(About("output", checkpoint::RunFolder(spec.output()).CheckIdle()));
+  return Preflight(spec).status();
+}
+
+// Gives the program that started this one the outcome of a short command.
+int Answer(const absl::Status& status) {
   std::cout << status.message();
   return status.ok() ? worker_exit::kDone : worker_exit::kBadJob;
 }
@@ -67,7 +70,6 @@ int Check() {
 }
 
 int Main(int argc, char** argv) {
-  CatchStopSignals();
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   CLI::App app("One rank of a vtrain job. vt-server starts this program; use vtctl to run a job.");
@@ -75,6 +77,11 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   const CLI::App* devices = app.add_subcommand("devices", "Print the number of usable GPUs");
   const CLI::App* check = app.add_subcommand("check", "Check the binary JobSpec on standard input");
+  CLI::App* exporting = app.add_subcommand("export", "Turn a checkpoint into a model folder");
+  ExportRequest exported;
+  exporting->add_option("CHECKPOINT", exported.checkpoint)->required();
+  exporting->add_option("FOLDER", exported.folder)->required();
+  exporting->add_option("--weights", exported.weights)->check(CLI::IsMember({"", "live", "ema"}));
   CLI::App* run = app.add_subcommand("run", "Train as one rank of a job");
   std::string coordinator, job;
   int attempt = 0, threads = 1, gpu = -1;
@@ -88,11 +95,13 @@ int Main(int argc, char** argv) {
   run->add_option("--gpu", gpu, "The CUDA device; without it, the CPU")->check(CLI::Range(0, 127));
   CLI11_PARSE(app, argc, argv);
 
-  if (check->parsed()) return Check();
+  if (check->parsed()) return Answer(Guarded(Check));
+  if (exporting->parsed()) return Answer(Guarded([&] { return Export(exported); }));
   if (devices->parsed()) {
     std::cout << (at::hasCUDA() ? at::getNumGPUs() : 0) << "\n";
     return worker_exit::kDone;
   }
+  CatchSignals();
   TuneForTraining(threads);
   if (gpu >= 0) options.device = {at::kCUDA, static_cast<at::DeviceIndex>(gpu)};
   v1::WorkerId id;

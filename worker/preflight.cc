@@ -8,7 +8,9 @@
 #include "common/spec_rules.h"
 #include "common/status.h"
 #include "worker/checkpoint/run_folder.h"
+#include "worker/engine/initial_state.h"
 #include "worker/engine/job_data.h"
+#include "worker/engine/spec_names.h"
 #include "worker/recipes/registry.h"
 
 namespace vtrain::worker {
@@ -16,7 +18,9 @@ namespace {
 
 absl::Status CheckNewRun(v1::JobSpec& spec) {
   VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec));
-  return recipe->CheckWeights();
+  VT_RETURN_IF_ERROR(engine::CheckNames(spec, *recipe));
+  VT_RETURN_IF_ERROR(recipe->CheckWeights());
+  return engine::CheckSources(spec, *recipe);
 }
 
 absl::Status CheckResumedRun(v1::JobSpec& spec, const checkpoint::RunFolder& run, int64_t step) {
@@ -24,8 +28,10 @@ absl::Status CheckResumedRun(v1::JobSpec& spec, const checkpoint::RunFolder& run
                       About("output", spec::Load(run.root() / "spec.yaml")));
   VT_ASSIGN_OR_RETURN(const v1::JobSpec before,
                       About("output: its spec.yaml", spec::Resolve(saved.spec)));
-  VT_RETURN_IF_ERROR(recipes::Create(spec, &before).status());
+  VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &before));
+  VT_RETURN_IF_ERROR(engine::CheckNames(spec, *recipe));
   VT_RETURN_IF_ERROR(spec::CheckResumable(before, spec));
+  if (spec.train().has_epochs()) return absl::OkStatus();  // Its length awaits the index.
   if (spec.train().steps() < step) {
     return Invalid("train.steps: the run in the output folder is already at step ", step);
   }

@@ -19,6 +19,7 @@ namespace vtrain::worker {
 namespace {
 
 std::atomic<bool> stop_requested = false;
+std::atomic<bool> save_requested = false;
 
 }  // namespace
 
@@ -27,20 +28,25 @@ void TuneForTraining(int threads) {
   // Otherwise glibc returns each large tensor to the kernel, and the next step faults it in again.
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
-  // `fp32` means fp32, and a resumed run must repeat the steps of an unbroken one.
-  at::globalContext().setAllowTF32CuDNN(false);
+  // A resumed run must repeat the steps of an unbroken one.
   at::globalContext().setDeterministicCuDNN(true);
-  at::globalContext().setSDPUseMemEfficient(false);  // Its backward pass adds in any order.
+  // On a GPU, these add in any order in their backward passes.
+  at::globalContext().setSDPUseMemEfficient(false);
+  at::globalContext().setSDPUseFlash(!at::hasCUDA());
+  at::globalContext().setSDPUseCuDNN(false);
 }
 
-void CatchStopSignals() {
+void CatchSignals() {
   for (const int signal : {SIGTERM, SIGINT}) {
     std::signal(signal, [](int) { stop_requested = true; });
   }
+  std::signal(SIGUSR1, [](int) { save_requested = true; });
   std::signal(SIGPIPE, SIG_IGN);
 }
 
 bool StopRequested() { return stop_requested; }
+
+bool TakeSaveRequest() { return save_requested.exchange(false); }
 
 absl::Status RedirectOutput(const std::filesystem::path& log) {
   VT_RETURN_IF_ERROR(FileSystem().EnsureFolder(log.parent_path()));

@@ -10,9 +10,10 @@ namespace vtrain::worker {
 // Sets the number of compute threads, and tunes memory and cuDNN for many steps of one shape.
 void TuneForTraining(int threads);
 
-// Turns SIGTERM and SIGINT into StopRequested().
-void CatchStopSignals();
+// Turns SIGTERM and SIGINT into StopRequested(), and SIGUSR1 into one true TakeSaveRequest().
+void CatchSignals();
 bool StopRequested();
+bool TakeSaveRequest();
 
 // Appends both standard streams, and so every library's messages, to a file.
 absl::Status RedirectOutput(const std::filesystem::path& log);

@@ -93,8 +93,8 @@ absl::Status Rank::Run() {
   }
   const v1::JobSpec resolved = spec;
   VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &resolved));
-  VT_RETURN_IF_ERROR(engine::Train(
-      {spec, *recipe, *group_, attempt_ ? &*attempt_ : nullptr, link_, StopRequested}));
+  VT_RETURN_IF_ERROR(engine::Train({spec, *recipe, *group_, attempt_ ? &*attempt_ : nullptr, files_,
+                                    link_, StopRequested, TakeSaveRequest}));
   group_->Close();
   return absl::OkStatus();
 }

@@ -157,6 +157,28 @@ absl::Status List(const Arguments& arguments) {
   return absl::OkStatus();
 }
 
+absl::Status Save(const Arguments& arguments) {
+  VT_RETURN_IF_ERROR(ClientFor(arguments).Save(arguments.job_id));
+  std::cout << (arguments.json() ? "{}" : "It will save after its current step") << "\n";
+  return absl::OkStatus();
+}
+
+absl::Status Export(const Arguments& arguments) {
+  if (!arguments.server.empty()) return Invalid("export works on local files; leave out --server");
+  VT_ASSIGN_OR_RETURN(
+      const Captured result,
+      RunAndCapture({SiblingProgram("vt-worker"), "export", "--weights", arguments.weights, "--",
+                     arguments.checkpoint, arguments.model_folder},
+                    "", [] { return false; }));
+  if (!result.exit.Is(0)) {
+    return Refused(result.output.empty() ? "vt-worker " + result.exit.Describe() : result.output);
+  }
+  v1::ModelExported exported;
+  exported.set_path(ValidUtf8(std::filesystem::absolute(arguments.model_folder).string()));
+  std::cout << (arguments.json() ? ToJson(exported) : Printable(exported.path())) << "\n";
+  return absl::OkStatus();
+}
+
 absl::Status Cancel(const Arguments& arguments) {
   VT_ASSIGN_OR_RETURN(const v1::Job job, ClientFor(arguments).Cancel(arguments.job_id));
   Print(arguments, job, absl::StrCat(Printable(job.id()), " is ", StateName(job.state()), "\n"));

@@ -14,6 +14,7 @@ struct Arguments {
   std::string spec_file;
   std::vector<std::string> overrides;
   std::string job_id;
+  std::string checkpoint, model_folder, weights;  // For `export`.
 
   bool json() const { return format == "json"; }
 };
@@ -26,5 +27,7 @@ absl::Status Wait(const Arguments& arguments);
 absl::Status Get(const Arguments& arguments);
 absl::Status List(const Arguments& arguments);
 absl::Status Cancel(const Arguments& arguments);
+absl::Status Save(const Arguments& arguments);
+absl::Status Export(const Arguments& arguments);
 
 }  // namespace vtrain::vtctl

@@ -25,7 +25,7 @@ std::string TimeText(const google::protobuf::Timestamp& time) {
 }
 
 std::string StepText(const v1::Job& job) {
-  const int total = job.spec().train().steps();
+  const int total = job.total_steps();
   return absl::StrCat(job.state() == v1::JOB_STATE_SUCCEEDED ? total : job.last_step().step(), "/",
                       total);
 }

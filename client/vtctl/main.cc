@@ -48,9 +48,16 @@ int Main(int argc, char** argv) {
        {add("get", Get, "Show a job"),
         add("watch", Watch, "Follow a job's events to its end; exit 0 if it succeeds"),
         add("wait", Wait, "Wait for a job's end; exit 0 if it succeeds"),
+        add("save", Save, "Have a running job save a checkpoint and go on"),
         add("cancel", Cancel, "Have a job save a checkpoint and stop")}) {
     command->add_option("ID", arguments.job_id, "The job's id")->required();
   }
+  CLI::App* exporting = add("export", Export, "Turn a checkpoint into a model folder");
+  exporting->add_option("CHECKPOINT", arguments.checkpoint, "A checkpoint, or a run for its newest")
+      ->required();
+  exporting->add_option("FOLDER", arguments.model_folder, "The folder to create")->required();
+  exporting->add_option("--weights", arguments.weights, "By default, as the run's spec says")
+      ->check(CLI::IsMember({"live", "ema"}));
   CLI11_PARSE(app, argc, argv);
   if (chosen == nullptr) {
     std::cerr << app.help();

@@ -18,8 +18,9 @@ std::string StartText(const v1::TrainingStarted& started) {
   const auto parameters = static_cast<double>(started.parameters());
   return absl::StrCat(
       started.step() == 0 ? "Training" : absl::StrCat("Resuming from step ", started.step()), ": ",
-      absl::StrFormat("%.3gM", parameters / 1e6), " parameters, ",
-      Counted(started.videos(), "video"), ", ",
+      parameters < 1e9 ? absl::StrFormat("%.3gM", parameters / 1e6)
+                       : absl::StrFormat("%.3gB", parameters / 1e9),
+      " parameters, ", Counted(started.videos(), "video"), ", ",
       Counted(started.workers(), started.device() == "cpu" ? "CPU worker" : "GPU worker"));
 }
 

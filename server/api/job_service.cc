@@ -51,6 +51,12 @@ grpc::Status JobService::CancelJob(grpc::ServerContext* /*context*/,
   });
 }
 
+grpc::Status JobService::SaveJob(grpc::ServerContext* /*context*/,
+                                 const v1::SaveJobRequest* request,
+                                 v1::SaveJobResponse* /*response*/) {
+  return Serve(metrics_, "SaveJob", [&] { return jobs_.RequestSave(request->id()); });
+}
+
 // A watcher reads the log at its own pace, so a slow one holds one page and delays nobody.
 grpc::Status JobService::WatchJob(grpc::ServerContext* context, const v1::WatchJobRequest* request,
                                   grpc::ServerWriter<v1::WatchJobResponse>* writer) {

@@ -78,6 +78,7 @@ absl::StatusOr<v1::Job> JobTable::Add(const v1::JobSpec& spec, const std::string
   if (earlier) return *earlier;
   LiveJob live{.output = OutputOf(spec)};
   *live.job.mutable_spec() = spec;
+  live.job.set_total_steps(spec.train().steps());
   absl::BitGen random;
   while (live.job.id().empty() || store_.Get(live.job.id()).ok()) {
     live.job.set_id(absl::StrFormat("job-%08x", absl::Uniform<uint32_t>(random)));
@@ -97,6 +98,21 @@ absl::StatusOr<v1::Job> JobTable::Cancel(const std::string& id) {
     return Refused("job ", id, " has already ", StateName(job.state()));
   }
   return job;
+}
+
+absl::Status JobTable::RequestSave(const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  VT_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(id));
+  if (job.state() != v1::JOB_STATE_RUNNING) {
+    return Refused("job ", id, " is ", StateName(job.state()), ", not running");
+  }
+  save_requests_.insert(id);
+  return absl::OkStatus();
+}
+
+std::set<std::string> JobTable::TakeSaveRequests() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(save_requests_, {});
 }
 
 absl::StatusOr<v1::Job> JobTable::Change(const std::string& id, const Decision& decide) {

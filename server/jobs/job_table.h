@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,9 @@ class JobTable {
   // Queues a job, unless Lookup has an answer.
   absl::StatusOr<v1::Job> Add(const v1::JobSpec& spec, const std::string& request_id);
   absl::StatusOr<v1::Job> Cancel(const std::string& id);
+  absl::Status RequestSave(const std::string& id);
+  // The jobs that were asked to save since the previous call.
+  std::set<std::string> TakeSaveRequests();
   // `decide` sees the live job, and names its next state or none. No other change comes between.
   using Decision = std::function<std::optional<v1::StateChanged>(const v1::Job& job,
                                                                  const std::string& failure)>;
@@ -89,6 +93,7 @@ class JobTable {
   std::condition_variable changed_;
   JobStore store_;
   std::list<LiveJob> live_;
+  std::set<std::string> save_requests_;
   std::deque<v1::Job> recently_finished_;
 };
 

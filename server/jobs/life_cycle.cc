@@ -57,6 +57,7 @@ std::string Cause(const GangExit::Rank& first, const std::string& reported) {
 
 absl::Status Apply(const v1::Event& event, v1::Job& job) {
   if (event.has_state_changed()) return ApplyState(event, job);
+  if (event.has_training_started()) job.set_total_steps(event.training_started().total_steps());
   if (event.has_step()) *job.mutable_last_step() = event.step();
   if (event.has_evaluation()) *job.mutable_last_evaluation() = event.evaluation();
   if (event.has_checkpoint()) *job.mutable_last_checkpoint() = event.checkpoint();

@@ -13,6 +13,8 @@ namespace vtrain::server {
 absl::Status Supervisor::Reconcile(Time now) {
   const absl::Status recorded = RecordExits();
   const std::vector<v1::Job> jobs = jobs_.Unfinished();
+  for (const std::string& id : jobs_.TakeSaveRequests())
+    launcher_.Send(id, Launcher::Signal::kSave);
   StopGangs(jobs, now);
   return recorded.ok() && !draining_ ? StartGangs(jobs) : recorded;
 }

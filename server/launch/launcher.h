@@ -32,7 +32,7 @@ struct GangExit {
 // Calls come from one thread, which lives as long as the gangs. A job has at most one gang.
 class Launcher {
  public:
-  enum class Signal { kSaveAndStop, kKill };
+  enum class Signal { kSave, kSaveAndStop, kKill };
 
   virtual ~Launcher() = default;
 

@@ -20,6 +20,11 @@ constexpr auto kGraceAfterFailure = std::chrono::milliseconds(500);
 // collective, which NCCL would not end.
 constexpr auto kGraceAfterStop = std::chrono::seconds(20);
 
+int NumberOf(Launcher::Signal signal) {
+  if (signal == Launcher::Signal::kSave) return SIGUSR1;
+  return signal == Launcher::Signal::kKill ? SIGKILL : SIGTERM;
+}
+
 std::string LastLine(const FileDescriptor& output) {
   constexpr size_t kLongest = 500;
   const std::string text(absl::StripAsciiWhitespace(output.ReadAll().value_or("")));
@@ -63,7 +68,7 @@ absl::Status LocalLauncher::Start(const Gang& gang) {
 void LocalLauncher::Send(const std::string& job_id, Signal signal) {
   if (const auto found = gangs_.find(job_id); found != gangs_.end()) {
     for (const Child& child : found->second.children) {
-      child.process.Signal(signal == Signal::kKill ? SIGKILL : SIGTERM);
+      child.process.Signal(NumberOf(signal));
     }
   }
 }

@@ -25,7 +25,7 @@ class Scrape {
   void AddJob(const v1::Job& job) {
     // Not `job`, which Prometheus sets itself.
     const prometheus::Labels labels{{"job_id", job.id()}, {"job_name", job.spec().name()}};
-    Set("job_target_steps", "Steps in the whole run", labels, job.spec().train().steps());
+    Set("job_target_steps", "Steps in the whole run", labels, job.total_steps());
     Set("job_attempts", "Times that workers were started", labels, job.attempt());
     if (job.has_last_checkpoint()) {
       Set("job_checkpoint_step", "Step of the last checkpoint", labels,

@@ -20,11 +20,11 @@ int main(int argc, char** argv) try {
   const auto group =
       parallel::Group::Connect({.store = c10::make_intrusive<c10d::HashStore>()}, at::kCPU);
   engine::Stepper stepper(*job.recipe, group, job.spec.train());
-  CHECK_OK(job.recipe->LoadWeights([] { return false; }));
+  stepper.Initialize(test::Must(job.recipe->InitialWeights([] { return false; })));
   int64_t step = 0;
   for (std::string line; std::getline(std::cin, line);) {
     const auto start = std::chrono::steady_clock::now();
-    const engine::StepResult result = stepper.Run(++step, {batch}, /*request_stop=*/false);
+    const engine::StepResult result = stepper.Run(++step, {batch});
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
     std::cout << "step " << took.count() << " " << result.metrics.at("loss") << "\n" << std::flush;
   }

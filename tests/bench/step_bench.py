@@ -106,7 +106,7 @@ def compare(options: argparse.Namespace, batch: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", type=Path, required=True, help="the step_bench program")
+    parser.add_argument("program", type=Path, help="the step_bench program")
     parser.add_argument("--base-dim", type=int, default=32)
     parser.add_argument("--frames", type=int, default=17)
     parser.add_argument("--size", type=int, default=64)

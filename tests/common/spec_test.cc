@@ -108,7 +108,12 @@ TEST_F(SpecTest, NamesTheOverrideAtFault) {
   const std::pair<const char*, const char*> cases[] = {
       {"train.step=1", "--set train.step=1: train.step: unknown key; did you mean 'steps'?"},
       {"train.steps", "expected KEY=VALUE"},
-      {"train.steps=0", "--set: train.steps: must be at least 1, not 0"},
+      {"train.steps=-1", "--set: train.steps: must be at least 0, not -1"},
+      {"train.steps=0", "only evaluates, which needs data.validation"},
+      {"train.epochs=2", "train: needs either 'steps' or 'epochs'"},
+      {"train.tf32=maybe", "expected true or false"},
+      {"train.shard_workers=1", "has no effect unless train.parallel is hsdp"},
+      {"optimizer.min_lr=1e-5", "has no effect on a constant schedule"},
       {"train.steps.x=1", "has no key 'x'"},
       {"data.train.path=x", "as in data.train[0].path"},
       {"data.train=clips", "expected a list"},

@@ -17,6 +17,10 @@ CASES = [
     ("autoencoder.model.from=empty", "empty has no config.json"),
     ("autoencoder.model.from=hf://owner", "is not of the form hf://owner/repo"),
     ("resources.workers=3", "3 does not divide train.micro_batches"),
+    ("optimizer.freeze=[encodr.*]", "optimizer.freeze: 'encodr.*' matches no parameter"),
+    ("train.recompute=[head]", "train.recompute: 'head' matches no block"),
+    ("checkpoint.best_metric=psnr", "the nearest is 'val/psnr'"),
+    ("init_from=[{checkpoint: empty}]", "empty is neither a checkpoint nor a run"),
     ("output=clips", "but no vtrain run"),
 ]
 

@@ -97,9 +97,12 @@ def test_a_run_can_be_extended_but_not_redefined(workspace):
     assert kept.read_bytes() == first != workspace.weights()
 
 
-def test_divergence_stops_the_job_before_it_reaches_a_checkpoint(workspace):
-    errors = workspace.train("optimizer.lr=1e30", "checkpoint.every=4", code=1).stderr
-    assert "is not finite" in errors.splitlines()[-1]
+def test_divergence_rolls_back_a_bounded_number_of_times(workspace):
+    job = ("optimizer.lr=1e30", "train.max_skipped_steps=2", "train.max_rollbacks=2")
+    errors = workspace.train(*job, code=1).stderr
+    assert "step 2 was skipped: its loss is not finite on " in errors
+    assert errors.count("rolling back to the start") == 2
+    assert "after 2 rollbacks" in errors.splitlines()[-1]
     assert not (workspace.folder / "run/checkpoints").exists()
 
 

@@ -4,7 +4,6 @@
 
 #include "tests/support/recipe_from_file.h"
 #include "worker/models/video_autoencoder.h"
-#include "worker/parallel/flat_parameters.h"
 #include "worker/recipes/autoencoder/loss.h"
 
 namespace vtrain {
@@ -12,8 +11,11 @@ namespace {
 
 engine::NamedTensors Probe(engine::Recipe& recipe, const data::Batch& batch) {
   auto& model = dynamic_cast<models::VideoAutoencoder&>(*recipe.Parts().front().module);
-  const parallel::FlatParameters parameters(model, at::kCPU);
-  CHECK_OK(recipe.LoadWeights([] { return false; }));
+  const auto weights = test::Must(recipe.InitialWeights([] { return false; })).begin()->second;
+  for (const nn::NamedParameter& named : model.Parameters()) {
+    at::Tensor& value = named.parameter->value = weights.at(named.name).clone().requires_grad_();
+    value.mutable_grad() = at::zeros_like(value);
+  }
   engine::NamedTensors totals;
   for (const auto& [name, count] : recipe.Counts(batch)) totals[name] = at::tensor(count)[0];
   const engine::Phase phase = recipe.Phases(1).front();
@@ -22,8 +24,8 @@ engine::NamedTensors Probe(engine::Recipe& recipe, const data::Batch& batch) {
   loss.value.backward();
 
   engine::NamedTensors result = loss.metrics;
-  for (const auto& [name, gradient] : parameters.Split(parameters.gradients())) {
-    result["gradient/" + name] = gradient;
+  for (const nn::NamedParameter& named : model.Parameters()) {
+    result["gradient/" + named.name] = named.parameter->value.grad();
   }
   result["moments"] = model.Encode(batch.at("video") / 127.5 - 1);
   const recipes::autoencoder::Posterior posterior(result["moments"]);

@@ -1,84 +1,104 @@
 #pragma once
 
-#include <filesystem>
-#include <memory>
-#include <set>
-#include <string>
-#include <utility>
+#include <fcntl.h>
+#include <unistd.h>
 
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include <absl/log/check.h>
 #include <absl/status/status.h>
 
+#include "common/file_descriptor.h"
 #include "common/file_system.h"
 #include "common/status.h"
 
 namespace vtrain::test {
 
 // The real disk, until a set number of operations; then everything fails, as if the process had
-// died or the disk were full. It also notes what was published before it was synced.
+// died or the disk were full. It can also forget what was never synced.
 class FailingFileSystem final : public FileSystem {
  public:
+  using Path = std::filesystem::path;
+
   void FailAfter(int operations) { remaining_ = operations; }
-  bool published_unsynced() const { return published_unsynced_; }
-  // Whether a power cut now could lose or change the entry at `path`.
-  bool AtRisk(const std::filesystem::path& path) const {
-    return unsynced_.contains(path) || unsynced_.contains(path.parent_path());
+
+  // Empties the files that were not synced, wherever they have moved. With `undo_renames`, also
+  // takes back the renames whose folder was not synced; a real disk may do either.
+  void CutPower(bool undo_renames) {
+    for (const auto& [path, file] : unsynced_files_) PCHECK(ftruncate(file.number(), 0) == 0);
+    for (const auto& [from, to] : unsynced_renames_ | std::views::reverse) {
+      if (undo_renames && Exists(to)) std::filesystem::rename(to, from);
+    }
   }
 
-  absl::StatusOr<std::unique_ptr<WritableFile>> Open(const std::filesystem::path& path,
-                                                     Mode mode) override {
-    VT_RETURN_IF_ERROR(Spend(path.parent_path()));
+  absl::StatusOr<std::unique_ptr<WritableFile>> Open(const Path& path, Mode mode) override {
+    VT_RETURN_IF_ERROR(Spend());
     VT_ASSIGN_OR_RETURN(auto file, FileSystem::Open(path, mode));
     return std::make_unique<File>(*this, path, std::move(file));
   }
-  absl::Status MakeFolder(const std::filesystem::path& path) override {
-    VT_RETURN_IF_ERROR(Spend(path.parent_path()));
+  absl::Status MakeFolder(const Path& path) override {
+    VT_RETURN_IF_ERROR(Spend());
     return FileSystem::MakeFolder(path);
   }
-  absl::Status Rename(const std::filesystem::path& from, const std::filesystem::path& to) override {
-    for (const std::filesystem::path& path : unsynced_) {
-      published_unsynced_ |= path == from || path.parent_path() == from;
-    }
-    VT_RETURN_IF_ERROR(Spend(to.parent_path()));
+  absl::Status Rename(const Path& from, const Path& to) override {
+    VT_RETURN_IF_ERROR(Spend());
+    const std::scoped_lock lock(mutex_);
+    unsynced_renames_.emplace_back(from, to);
     return FileSystem::Rename(from, to);
   }
-  absl::Status SyncFolder(const std::filesystem::path& path) override { return Synced(path); }
-  absl::Status RemoveAll(const std::filesystem::path& path) override {
-    VT_RETURN_IF_ERROR(Spend(path.parent_path()));
+  absl::Status SyncFolder(const Path& path) override {
+    VT_RETURN_IF_ERROR(Spend());
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(unsynced_renames_,
+                  [&](const auto& move) { return move.second.parent_path() == path; });
+    return absl::OkStatus();
+  }
+  absl::Status RemoveAll(const Path& path) override {
+    VT_RETURN_IF_ERROR(Spend());
     return FileSystem::RemoveAll(path);
   }
 
  private:
   struct File final : WritableFile {
-    File(FailingFileSystem& system, std::filesystem::path name, std::unique_ptr<WritableFile> real)
+    File(FailingFileSystem& system, Path name, std::unique_ptr<WritableFile> real)
         : owner(system), path(std::move(name)), file(std::move(real)) {}
+
     absl::Status Append(std::string_view bytes) override {
-      const absl::Status spent = owner.Spend(path);
+      const absl::Status spent = owner.Spend();
       VT_RETURN_IF_ERROR(file->Append(spent.ok() ? bytes : bytes.substr(0, bytes.size() / 2)));
+      const std::scoped_lock lock(owner.mutex_);
+      VT_ASSIGN_OR_RETURN(owner.unsynced_files_[path], FileDescriptor::Open(path, O_WRONLY));
       return spent;
     }
-    absl::Status Sync() override { return owner.Synced(path); }
+    absl::Status Sync() override {
+      VT_RETURN_IF_ERROR(owner.Spend());
+      const std::scoped_lock lock(owner.mutex_);
+      owner.unsynced_files_.erase(path);
+      return absl::OkStatus();
+    }
 
     FailingFileSystem& owner;
-    std::filesystem::path path;
+    Path path;
     std::unique_ptr<WritableFile> file;
   };
 
-  absl::Status Spend(const std::filesystem::path& changed) {
+  absl::Status Spend() {
+    const std::scoped_lock lock(mutex_);
     if (remaining_ == 0) return absl::ResourceExhaustedError("No space left on device");
     --remaining_;
-    unsynced_.insert(changed);
     return absl::OkStatus();
   }
 
-  absl::Status Synced(const std::filesystem::path& path) {
-    VT_RETURN_IF_ERROR(Spend(path));
-    unsynced_.erase(path);
-    return absl::OkStatus();
-  }
-
+  std::mutex mutex_;
   int remaining_ = -1;
-  std::set<std::filesystem::path> unsynced_;
-  bool published_unsynced_ = false;
+  std::map<Path, FileDescriptor> unsynced_files_;
+  std::vector<std::pair<Path, Path>> unsynced_renames_;
 };
 
 }  // namespace vtrain::test

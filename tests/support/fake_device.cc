@@ -90,8 +90,8 @@ const at::Tensor& Resize(const at::Tensor& self, at::IntArrayRef size,
   return self;
 }
 
-at::Tensor CopyFrom(const at::Tensor& from, const at::Tensor& to, bool /*non_blocking*/) {
-  if (to.is_cpu() && !in_fallback) ++host_reads;
+at::Tensor CopyFrom(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
+  if (to.is_cpu() && !non_blocking && !in_fallback) ++host_reads;
   Alias(to).copy_(Alias(from));
   return to;
 }

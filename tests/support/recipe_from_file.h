@@ -10,8 +10,9 @@
 namespace vtrain::test {
 
 struct RecipeFromFile {
-  explicit RecipeFromFile(const std::filesystem::path& spec_file)
-      : spec(Must(spec::Resolve(Must(spec::Load(spec_file)).spec))),
+  explicit RecipeFromFile(const std::filesystem::path& spec_file,
+                          const std::vector<std::string>& overrides = {})
+      : spec(Must(spec::Resolve(Must(spec::Load(spec_file, overrides)).spec))),
         recipe(Must(recipes::Create(spec))) {}
 
   v1::JobSpec spec;

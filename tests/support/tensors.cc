@@ -36,6 +36,12 @@ testing::AssertionResult Close(const at::Tensor& actual, const at::Tensor& expec
   return testing::AssertionFailure() << "off by " << error << " on a scale of " << scale;
 }
 
+void Materialize(nn::Module& module, at::Device device) {
+  for (const nn::NamedParameter& named : module.Parameters()) {
+    named.parameter->value = nn::InitialValue(named, RandomKey(1)).to(device).requires_grad_();
+  }
+}
+
 void ExpectSameForwardAndBackward(const TensorFunction& fast, const TensorFunction& reference,
                                   const std::vector<at::Tensor>& inputs) {
   const auto actual = Differentiate(fast, inputs, at::device(BestDevice()).dtype(at::kFloat));

@@ -1,4 +1,4 @@
-// Checkpoints on disk; docs/run-folder.md gives the format.
+// Checkpoints on disk; docs/checkpoint-format.md gives the format.
 #pragma once
 
 #include <filesystem>
@@ -9,33 +9,34 @@
 #include <absl/status/statusor.h>
 
 #include "worker/checkpoint/run_folder.h"
-#include "worker/checkpoint/safetensors.h"
+#include "worker/checkpoint/snapshot.h"
 
 namespace vtrain::checkpoint {
 
-// All that training needs in order to go on exactly as if it had never stopped.
-struct Snapshot {
-  struct Part {
-    int64_t updates = 0;
-    // By kind, such as "weights", then by parameter name.
-    std::map<std::string, NamedTensors> tensors;
-  };
-
-  int64_t step = 0;
-  int64_t data_position = 0;
-  std::map<std::string, Part> parts;
+struct Shard {
+  int index = 0;
+  int count = 1;
 };
 
-// The checkpoint appears whole or not at all.
-absl::Status Save(const Attempt& attempt, const Snapshot& snapshot);
+// Writes, syncs and verifies one rank's tensors in an attempt's staging folder.
+absl::Status WriteShard(FileSystem& files, const std::filesystem::path& staging,
+                        const Snapshot& snapshot, Shard shard);
 
-// Deletes all but the newest `keep`; 0 keeps all.
-absl::Status Prune(const Attempt& attempt, int64_t keep);
+// Waits for all shards unless `abandoned`, then publishes the checkpoint, whole or not at all.
+absl::Status Commit(const Attempt& attempt, const Snapshot& snapshot, int shards,
+                    const std::function<bool()>& abandoned);
+
+// Deletes all but the newest `keep` and the one with the highest score; 0 keeps all.
+absl::Status Prune(const Attempt& attempt, int64_t keep,
+                   const std::map<int64_t, double>& score_of_step = {});
 
 // The step of the newest checkpoint whose checksums hold, or 0 if the run has no checkpoint. Newer,
 // damaged ones are renamed, and `warn` is told. If all are damaged, it fails and touches nothing.
 absl::StatusOr<int64_t> NewestIntact(const Attempt& attempt,
                                      const std::function<void(const std::string&)>& warn);
+
+// The folder of the checkpoint that a user means by a checkpoint's or a run's folder, verified.
+absl::StatusOr<std::filesystem::path> Locate(const std::filesystem::path& checkpoint_or_run);
 
 // Maps the tensors, without verifying them again.
 absl::StatusOr<Snapshot> Load(const std::filesystem::path& folder);

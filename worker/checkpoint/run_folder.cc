@@ -28,6 +28,10 @@ absl::StatusOr<FileDescriptor> Lock(const fs::path& root) {
 
 std::string StepName(int64_t step) { return absl::StrFormat("step-%08d", step); }
 
+fs::path RunFolder::Staging(int64_t attempt) const {
+  return root_ / kAttempts / std::to_string(attempt) / kStaging;
+}
+
 absl::StatusOr<std::vector<int64_t>> RunFolder::CheckpointSteps() const {
   VT_ASSIGN_OR_RETURN(const std::vector<fs::path> entries, ListFolder(root_ / "checkpoints"));
   std::vector<int64_t> steps;
@@ -95,7 +99,7 @@ absl::StatusOr<Attempt> Attempt::Claim(FileSystem& files, const RunFolder& run) 
 
 fs::path Attempt::Folder() const { return run_.root() / kAttempts / std::to_string(number_); }
 
-fs::path Attempt::Staged(std::string_view name) const { return Folder() / kStaging / name; }
+fs::path Attempt::Staged(std::string_view name) const { return run_.Staging(number_) / name; }
 
 absl::Status Attempt::Commit(std::string_view name, const fs::path& destination) const {
   if (IsFolder(Staged(name))) VT_RETURN_IF_ERROR(files_->SyncFolder(Staged(name)));

@@ -26,6 +26,8 @@ class RunFolder {
   std::filesystem::path Checkpoint(int64_t step) const {
     return root_ / "checkpoints" / StepName(step);
   }
+  // Where an attempt builds what it is going to commit.
+  std::filesystem::path Staging(int64_t attempt) const;
   // Ascending.
   absl::StatusOr<std::vector<int64_t>> CheckpointSteps() const;
 

@@ -1,19 +1,14 @@
 #include "worker/checkpoint/tensor_match.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include <absl/strings/str_join.h>
 
+#include "common/pattern.h"
 #include "common/status.h"
 
 namespace vtrain::checkpoint {
 namespace {
-
-bool Matches(const std::string& pattern, const std::string& name) {
-  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-}
 
 void Summarise(std::string_view kind, std::vector<std::string> names,
                std::vector<std::string>& problems) {
@@ -37,8 +32,7 @@ absl::Status CheckMatch(const NamedTensors& found, const NamedShapes& wanted,
   std::vector<std::string> missing, misshapen, extra, problems;
   for (const auto& [name, shape] : wanted) {
     if (const auto tensor = found.find(name); tensor == found.end()) {
-      const auto excuses = [&name = name](const auto& pattern) { return Matches(pattern, name); };
-      if (std::ranges::none_of(may_lack, excuses)) missing.push_back(name);
+      if (!MatchesAny(may_lack, name)) missing.push_back(name);
     } else if (tensor->second.sizes() != shape) {
       misshapen.push_back(
           c10::str(name, " is ", tensor->second.sizes(), ", not ", at::IntArrayRef(shape)));
@@ -52,15 +46,6 @@ absl::Status CheckMatch(const NamedTensors& found, const NamedShapes& wanted,
   Summarise("unexpected", extra, problems);
   if (problems.empty()) return absl::OkStatus();
   return Invalid("the tensors do not match the model: ", absl::StrJoin(problems, "; "));
-}
-
-absl::Status CopyMatching(const NamedTensors& from, const NamedTensors& to,
-                          const std::vector<std::string>& may_lack) {
-  NamedShapes wanted;
-  for (const auto& [name, tensor] : to) wanted[name] = tensor.sizes().vec();
-  VT_RETURN_IF_ERROR(CheckMatch(from, wanted, may_lack));
-  for (const auto& [name, tensor] : from) to.at(name).detach().copy_(tensor);
-  return absl::OkStatus();
 }
 
 }  // namespace vtrain::checkpoint

@@ -17,8 +17,4 @@ using NamedShapes = std::map<std::string, std::vector<int64_t>>;
 absl::Status CheckMatch(const NamedTensors& found, const NamedShapes& wanted,
                         const std::vector<std::string>& may_lack = {});
 
-// CheckMatch, then copies, converting type and device.
-absl::Status CopyMatching(const NamedTensors& from, const NamedTensors& to,
-                          const std::vector<std::string>& may_lack = {});
-
 }  // namespace vtrain::checkpoint

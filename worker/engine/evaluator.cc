@@ -30,12 +30,12 @@ Evaluator::Evaluator(data::ClipReader& reader, std::vector<data::Clip> clips, in
   }
 }
 
-std::optional<EvaluationResult> Evaluator::Run(Recipe& recipe, const parallel::Group& group,
+std::optional<EvaluationResult> Evaluator::Run(Recipe& recipe, parallel::Sharder& sharder,
+                                               const parallel::Group& group,
                                                const Recipe::Cancelled& cancelled) {
-  const Tally tally = Score(recipe, group, cancelled);
-  const at::Tensor counts = group.SumOnHost(HostLongs({tally.clips, tally.cancelled ? 1 : 0}));
-  if (counts[1].item<int64_t>() > 0) return std::nullopt;
-  EvaluationResult result{.clips = counts[0].item<int64_t>()};
+  const Tally tally = Score(recipe, sharder, group, cancelled);
+  if (tally.cancelled) return std::nullopt;
+  EvaluationResult result{.clips = group.SumOnHost(HostLongs({tally.clips})).item<int64_t>()};
   const at::Tensor sums = group.SumOnHost(tally.scores.cpu());
   for (int64_t i = 0; const std::string& name : recipe.ScoreNames()) {
     result.mean_scores[name] = sums[i++].item<double>() / static_cast<double>(result.clips);
@@ -44,7 +44,8 @@ std::optional<EvaluationResult> Evaluator::Run(Recipe& recipe, const parallel::G
   return result;
 }
 
-Evaluator::Tally Evaluator::Score(Recipe& recipe, const parallel::Group& group,
+Evaluator::Tally Evaluator::Score(Recipe& recipe, parallel::Sharder& sharder,
+                                  const parallel::Group& group,
                                   const Recipe::Cancelled& cancelled) {
   const at::NoGradGuard no_grad;
   SetTraining(recipe, false);
@@ -61,16 +62,20 @@ Evaluator::Tally Evaluator::Score(Recipe& recipe, const parallel::Group& group,
   const std::vector<std::string> names = recipe.ScoreNames();
   Tally tally{.scores =
                   at::zeros(std::ssize(names), at::device(group.device()).dtype(at::kDouble))};
-  for (int64_t i = 0; i < own && !tally.cancelled; ++i) {
-    tally.cancelled = cancelled();
-    const absl::StatusOr<data::Batch> batch = batches.Next();
-    if (!batch.ok()) {
-      if (unreadable_.insert(i).second) {
-        events_.Notice(absl::StrCat("not scored: ", batch.status().message()));
-      }
-      continue;
+  for (int64_t i = 0; i * group.size() < std::ssize(clips_); ++i) {
+    tally.cancelled = group.SumOnHost(HostLongs({cancelled() ? 1 : 0})).item<int64_t>() > 0;
+    if (tally.cancelled) break;
+    const absl::StatusOr<data::Batch> batch = i < own ? batches.Next() : absl::OutOfRangeError("");
+    if (i < own && !batch.ok() && unreadable_.insert(i).second) {
+      events_.Notice(absl::StrCat("not scored: ", batch.status().message()));
     }
-    const Evaluation evaluation = recipe.Evaluate(data::ToDevice(*batch, group.device()));
+    // A rank without a clip runs a black one, because the others need its shards.
+    const data::Batch input =
+        batch.ok() ? *batch : data::Batch{{"video", reader_.NewClips(1).zero_()}};
+    sharder.Begin();
+    const Evaluation evaluation = recipe.Evaluate(data::ToDevice(input, group.device()));
+    sharder.End();
+    if (!batch.ok()) continue;
     for (int64_t k = 0; k < std::ssize(names); ++k) {
       tally.scores[k].add_(evaluation.scores.at(names[k]));
     }

@@ -10,7 +10,7 @@
 
 #include "worker/data/clip_reader.h"
 #include "worker/engine/recipe.h"
-#include "worker/parallel/group.h"
+#include "worker/parallel/sharder.h"
 #include "worker/report/event_sink.h"
 
 namespace vtrain::engine {
@@ -28,8 +28,9 @@ class Evaluator {
   Evaluator(data::ClipReader& reader, std::vector<data::Clip> clips, int64_t samples,
             report::EventSink& events);
 
-  // Empty if any rank was cancelled meanwhile.
-  std::optional<EvaluationResult> Run(Recipe& recipe, const parallel::Group& group,
+  // Empty if any rank was cancelled meanwhile. Every rank runs the model equally often.
+  std::optional<EvaluationResult> Run(Recipe& recipe, parallel::Sharder& sharder,
+                                      const parallel::Group& group,
                                       const Recipe::Cancelled& cancelled);
 
  private:
@@ -41,7 +42,8 @@ class Evaluator {
     bool cancelled = false;
   };
 
-  Tally Score(Recipe& recipe, const parallel::Group& group, const Recipe::Cancelled& cancelled);
+  Tally Score(Recipe& recipe, parallel::Sharder& sharder, const parallel::Group& group,
+              const Recipe::Cancelled& cancelled);
   at::Tensor GatherSamples(const Tally& tally, const parallel::Group& group) const;
 
   data::ClipReader& reader_;

@@ -14,7 +14,7 @@
 #include "common/file_system.h"
 #include "common/random_key.h"
 #include "vtrain/v1/job_spec.pb.h"
-#include "worker/checkpoint/safetensors.h"
+#include "worker/checkpoint/tensor_match.h"
 #include "worker/data/batch.h"
 #include "worker/nn/module.h"
 
@@ -22,11 +22,18 @@ namespace vtrain::engine {
 
 using checkpoint::NamedTensors;
 
+using PartWeights = std::map<std::string, NamedTensors>;  // By part.
+
+// The type of a model's parameters, and so of the inputs that a recipe gives it.
+at::ScalarType ComputeType(v1::Precision precision);
+
 // Parameters with their own optimiser, schedule, clipping and count of updates.
 struct Part {
   std::string name;
   nn::Module* module;
   v1::Optimizer optimizer;
+
+  checkpoint::NamedShapes Shapes() const;
 };
 
 // One forward and backward pass over each micro-batch.
@@ -67,10 +74,10 @@ class Recipe {
   virtual ~Recipe() = default;
 
   virtual std::vector<Part> Parts() = 0;
-  // Finds what LoadWeights would refuse, as far as that needs no download.
+  // Finds what InitialWeights would refuse, as far as that needs no download.
   virtual absl::Status CheckWeights() = 0;
-  // Called on a new run, to replace the parts' random values where the spec names trained ones.
-  virtual absl::Status LoadWeights(const Cancelled& cancelled) = 0;
+  // The trained tensors that the spec names for a new run. All others start random.
+  virtual absl::StatusOr<PartWeights> InitialWeights(const Cancelled& cancelled) = 0;
 
   // In order; the same on every rank.
   virtual std::vector<Phase> Phases(int64_t step) const = 0;
@@ -85,7 +92,8 @@ class Recipe {
   virtual Evaluation Evaluate(const data::Batch& batch) = 0;
 
   // Writes the trained model into a folder, as its own ecosystem loads it.
-  virtual absl::Status Export(FileSystem& files, const std::filesystem::path& folder) = 0;
+  virtual absl::Status Export(FileSystem& files, const std::filesystem::path& folder,
+                              const PartWeights& weights) = 0;
 };
 
 }  // namespace vtrain::engine

@@ -1,10 +1,13 @@
 #include "worker/engine/run_writer.h"
 
+#include <cmath>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
 
 #include "common/status.h"
+#include "worker/engine/export.h"
 #include "worker/eval/samples.h"
 #include "worker/report/metrics_lines.h"
 #include "worker/report/tensorboard.h"
@@ -23,6 +26,10 @@ absl::Status RunWriter::Start(const v1::TrainingStarted& started) {
   const report::RewoundMetrics rewound =
       report::RewindMetrics(before, first_step_ > 0 ? first_step_ : -1);
   first_step_was_evaluated_ = rewound.has_evaluation_of_step;
+  score_of_step_.clear();
+  if (const std::string& metric = spec_.checkpoint().best_metric(); !metric.empty()) {
+    for (const auto& [step, value] : report::ValuesByStep(rewound.text, metric)) Rank(step, value);
+  }
   if (rewound.text != before) VT_RETURN_IF_ERROR(attempt_.Keep("metrics-before.jsonl", before));
   // A new file, so that a stale attempt appends to one that nobody reads.
   VT_RETURN_IF_ERROR(attempt_.CommitFile(path, rewound.text));
@@ -61,6 +68,7 @@ absl::Status RunWriter::RecordEvaluation(int64_t step, const EvaluationResult& r
   evaluation.set_clips(static_cast<int32_t>(result.clips));
   for (const auto& [name, score] : result.mean_scores) {
     (*evaluation.mutable_metrics())["val/" + name] = score;
+    if ("val/" + name == spec_.checkpoint().best_metric()) Rank(step, score);
   }
   const absl::StatusOr<std::string> picture =
       result.samples.defined() ? WriteSamples(result.samples, fps, evaluation) : std::string();
@@ -86,17 +94,30 @@ absl::StatusOr<std::string> RunWriter::WriteSamples(const at::Tensor& samples, d
   return picture;
 }
 
-absl::Status RunWriter::SaveCheckpoint(const checkpoint::Snapshot& snapshot, int64_t keep) {
-  const absl::Time start = absl::Now();
+void RunWriter::Rank(int64_t step, double best_metric) {
+  if (std::isnan(best_metric)) return;
+  const std::scoped_lock lock(scores_mutex_);
+  score_of_step_[step] = spec_.checkpoint().best() == v1::BEST_MIN ? -best_metric : best_metric;
+}
+
+absl::Status RunWriter::Prune() {
+  std::unique_lock lock(scores_mutex_);
+  const std::map<int64_t, double> scores = score_of_step_;
+  lock.unlock();
+  return checkpoint::Prune(attempt_, spec_.checkpoint().keep(), scores);
+}
+
+absl::Status RunWriter::CommitCheckpoint(const checkpoint::Snapshot& snapshot, int shards,
+                                         absl::Time begun, const Recipe::Cancelled& abandoned) {
   // The log must never be behind a checkpoint, or its lines would be lost for good.
   VT_RETURN_IF_ERROR(metrics_->Sync());
-  VT_RETURN_IF_ERROR(checkpoint::Save(attempt_, snapshot));
+  VT_RETURN_IF_ERROR(checkpoint::Commit(attempt_, snapshot, shards, abandoned));
   v1::Event event;
   event.mutable_checkpoint()->set_step(static_cast<int32_t>(snapshot.step));
   event.mutable_checkpoint()->set_path(attempt_.run().Checkpoint(snapshot.step));
-  event.mutable_checkpoint()->set_seconds(absl::ToDoubleSeconds(absl::Now() - start));
+  event.mutable_checkpoint()->set_seconds(absl::ToDoubleSeconds(absl::Now() - begun));
   events_.Emit(event);
-  return checkpoint::Prune(attempt_, keep);
+  return Prune();
 }
 
 absl::Status RunWriter::ExportModel(Recipe& recipe, int64_t step) {
@@ -105,11 +126,14 @@ absl::Status RunWriter::ExportModel(Recipe& recipe, int64_t step) {
   const fs::path final = attempt_.run().root() / "final";
   const std::string earlier_step(
       absl::StripAsciiWhitespace(ReadFile(final / kStepFile).value_or("unknown")));
-  if (step != first_step_ || earlier_step != std::to_string(step)) {
+  const v1::Weights weights = ExportedWeights(spec_);
+  const std::string label = absl::StrCat(step, weights == v1::WEIGHTS_EMA ? "-ema" : "");
+  if (step != first_step_ || earlier_step != label) {
     const fs::path staged = attempt_.Staged("final");
     VT_RETURN_IF_ERROR(files.MakeFolder(staged));
-    VT_RETURN_IF_ERROR(recipe.Export(files, staged));
-    VT_RETURN_IF_ERROR(files.WriteFile(staged / kStepFile, absl::StrCat(step, "\n")));
+    VT_RETURN_IF_ERROR(
+        ExportCheckpoint(recipe, attempt_.run().Checkpoint(step), weights, files, staged));
+    VT_RETURN_IF_ERROR(files.WriteFile(staged / kStepFile, label + "\n"));
     if (Exists(final)) {
       VT_ASSIGN_OR_RETURN(const fs::path aside,
                           attempt_.SetAside(final, "final-step-" + earlier_step));
@@ -118,6 +142,7 @@ absl::Status RunWriter::ExportModel(Recipe& recipe, int64_t step) {
     VT_RETURN_IF_ERROR(attempt_.Commit("final", final));
   }
   VT_RETURN_IF_ERROR(metrics_->Sync());
+  VT_RETURN_IF_ERROR(Prune());  // The last evaluation may have found a new best.
   v1::Event event;
   event.mutable_model_exported()->set_path(final);
   events_.Emit(event);

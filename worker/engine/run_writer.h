@@ -1,9 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <utility>
 
 #include <absl/status/statusor.h>
+#include <absl/time/time.h>
 
 #include "vtrain/v1/job.pb.h"
 #include "worker/checkpoint/checkpoint.h"
@@ -17,24 +20,33 @@ namespace vtrain::engine {
 // Rank 0's record of training: it puts each result in the run folder, and then announces it.
 class RunWriter {
  public:
-  RunWriter(const checkpoint::Attempt& attempt, report::EventSink& events)
-      : attempt_(attempt), events_(events) {}
+  RunWriter(const checkpoint::Attempt& attempt, const v1::JobSpec& spec, report::EventSink& events)
+      : attempt_(attempt), spec_(spec), events_(events) {}
 
   // Rewinds the logs to the step from which training starts.
   absl::Status Start(const v1::TrainingStarted& started);
   absl::Status RecordStep(const v1::StepCompleted& step);
   absl::Status RecordEvaluation(int64_t step, const EvaluationResult& result, double fps);
-  absl::Status SaveCheckpoint(const checkpoint::Snapshot& snapshot, int64_t keep);
+  // Publishes a checkpoint once its shards are written, and prunes. It may run on another thread,
+  // beside the Record functions.
+  absl::Status CommitCheckpoint(const checkpoint::Snapshot& snapshot, int shards, absl::Time begun,
+                                const Recipe::Cancelled& abandoned);
+  // From the checkpoint of `step`.
   absl::Status ExportModel(Recipe& recipe, int64_t step);
 
  private:
   // Returns the picture.
   absl::StatusOr<std::string> WriteSamples(const at::Tensor& samples, double fps,
                                            v1::EvaluationCompleted& evaluation);
+  absl::Status Prune();
+  void Rank(int64_t step, double best_metric);
   absl::Status Append(std::string_view metrics_line, std::string_view tensorboard_record);
 
   const checkpoint::Attempt& attempt_;
+  const v1::JobSpec& spec_;
   report::EventSink& events_;
+  std::mutex scores_mutex_;
+  std::map<int64_t, double> score_of_step_;  // Higher is better.
   std::unique_ptr<WritableFile> metrics_;
   std::unique_ptr<WritableFile> tensorboard_;
   int64_t first_step_ = 0;

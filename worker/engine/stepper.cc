@@ -6,7 +6,11 @@
 #include <span>
 #include <utility>
 
+#include "common/pattern.h"
 #include "common/status.h"
+#include "worker/engine/presets.h"
+#include "worker/engine/stopwatch.h"
+#include "worker/parallel/recompute.h"
 
 namespace vtrain::engine {
 namespace {
@@ -28,76 +32,87 @@ std::string MetricSlot(const std::string& name) { return "metric " + name; }
 std::string NormSlot(const PartState& part) { return "squared norm " + part.name(); }
 std::string LossSlot(int64_t micro_batch) { return absl::StrCat("loss ", micro_batch); }
 constexpr const char* kStopSlot = "stop";
+constexpr const char* kSaveSlot = "save";
 
 }  // namespace
 
-// Everything that the host must learn about a step, as one vector that is summed over the ranks.
-class Stepper::Control {
- public:
-  Control(const std::vector<std::string>& slots, at::Device device)
-      : values_(at::zeros({std::ssize(slots)}, at::device(device).dtype(at::kFloat))) {
-    for (const std::string& slot : slots) places_.emplace(slot, std::ssize(places_));
-  }
-
-  at::Tensor OnDevice(const std::string& slot) const { return values_[places_.at(slot)]; }
-
-  void SumAndRead(const parallel::Group& group) {
-    group.Sum(values_);
-    values_ = values_.cpu();
-  }
-
-  double operator[](const std::string& slot) const {
-    return values_.const_data_ptr<float>()[places_.at(slot)];
-  }
-
- private:
-  at::Tensor values_;
-  std::map<std::string, int64_t> places_;
-};
-
-Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train)
-    : recipe_(recipe), group_(group), train_(std::move(train)), sharder_(group) {
+Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, const v1::Ema& ema)
+    : recipe_(recipe),
+      group_(group),
+      train_(std::move(train)),
+      sharder_(group, ShardingOf(train_, group.size())) {
   for (const Part& part : recipe.Parts()) {
-    const parallel::FlatParameters& parameters = sharder_.Place(*part.module);
-    parameters.InitializeRandomly(RandomKey(train_.seed()).With("weights").With(part.name));
-    parts_.emplace_back(part, parameters, train_.steps());
+    for (const nn::NamedParameter& named : part.module->Parameters()) {
+      named.parameter->frozen |= MatchesAny(part.optimizer.freeze(), named.name);
+    }
+    for (const auto& [name, block] : part.module->Blocks()) {
+      if (MatchesAny(train_.recompute(), name)) parallel::Recompute(*block);
+    }
+    parts_.emplace_back(part, sharder_.Place(*part.module), ema, train_.steps());
+  }
+  if (train_.precision() == v1::PRECISION_FP16) loss_scale_.emplace();
+  if (group.device().is_cuda()) {
+    at::globalContext().setAllowTF32CuDNN(train_.tf32());
+    at::globalContext().setAllowTF32CuBLAS(train_.tf32());
   }
 }
 
-StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, bool request_stop) {
+void Stepper::Initialize(const PartWeights& weights) {
+  for (PartState& part : parts_) {
+    part.Initialize(weights.contains(part.name()) ? weights.at(part.name()) : NamedTensors(),
+                    RandomKey(train_.seed()).With("weights").With(part.name()));
+  }
+  if (loss_scale_) loss_scale_.emplace();
+}
+
+absl::Status Stepper::Restore(const checkpoint::Snapshot& saved) {
+  for (PartState& part : parts_) {
+    if (saved.parts.contains(part.name()))
+      VT_RETURN_IF_ERROR(part.Restore(saved.parts.at(part.name())));
+  }
+  if (loss_scale_ && saved.counters.contains("loss_scale")) {
+    loss_scale_ = {saved.counters.at("loss_scale"),
+                   static_cast<int64_t>(saved.counters.at("steps_since_overflow"))};
+  }
+  return absl::OkStatus();
+}
+
+std::map<std::string, double> Stepper::Counters() const {
+  if (!loss_scale_) return {};
+  return {{"loss_scale", loss_scale_->value}, {"steps_since_overflow", loss_scale_->clean_steps}};
+}
+
+StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, Requests requests) {
   const std::vector<Phase> phases = recipe_.Phases(step);
   std::vector<PartState*> trained;
-  std::vector<std::string> slots{kStopSlot};
+  std::vector<std::string> slots{kStopSlot, kSaveSlot};
   for (PartState& part : parts_) {
     if (!Trains(phases, part)) continue;
-    part.parameters().gradients().zero_();
     trained.push_back(&part);
     slots.push_back(NormSlot(part));
   }
   for (const std::string& name : recipe_.MetricNames()) slots.push_back(MetricSlot(name));
   for (int i = 0; i < train_.micro_batches(); ++i) slots.push_back(LossSlot(i));
-  Control control(slots, group_.device());
+  ControlVector control(slots, group_.device());
+  StepResult result;
+  for (const PartState* part : trained) part->module().gradients().zero_();
+  Accumulate(step, phases, batches, control, result);
 
-  Accumulate(step, phases, batches, control);
-  sharder_.FinishReduction();
+  Stopwatch watch;
+  sharder_.End();
   for (const PartState* part : trained) {
     // In pieces, which keeps a float sum of billions of squares accurate.
-    for (const at::Tensor& piece : sharder_.OwnedGradients(part->parameters()).split(1 << 24)) {
+    for (const at::Tensor& piece : part->module().OwnedGradients().split(1 << 24)) {
       control.OnDevice(NormSlot(*part)).add_(piece.dot(piece));
     }
   }
-  if (request_stop) control.OnDevice(kStopSlot).fill_(1);
+  if (requests.stop) control.OnDevice(kStopSlot).fill_(1);
+  if (requests.save) control.OnDevice(kSaveSlot).fill_(1);
   control.SumAndRead(group_);
-
-  StepResult result{.stop_requested = control[kStopSlot] > 0};
-  for (const std::string& name : recipe_.MetricNames()) {
-    result.metrics[name] = control[MetricSlot(name)];
-  }
-  for (int i = 0; i < train_.micro_batches(); ++i) {
-    if (!std::isfinite(control[LossSlot(i)])) result.non_finite_micro_batches.push_back(i);
-  }
-  result.updated = std::ranges::all_of(slots, [&](auto& s) { return std::isfinite(control[s]); });
-  if (result.updated) Update(trained, control, result);
+  result.timings["communication_seconds"] += watch.Lap();
+  result.requested = {control[kStopSlot] > 0, control[kSaveSlot] > 0};
+  Conclude(step, trained, control, result);
+  result.timings["update_seconds"] = watch.Lap();
   return result;
 }
 
@@ -122,14 +137,18 @@ std::vector<parallel::Sharder::Target> Stepper::Targets(const std::vector<Phase>
   for (const PartState& part : parts_) {
     if (!Trains({&phases[phase], 1}, part)) continue;
     const bool trained_later = Trains(std::span(phases).subspan(phase + 1), part);
-    targets.push_back({&part.parameters(), last_batch && !trained_later});
+    targets.push_back({&part.module(), last_batch && !trained_later});
   }
   return targets;
 }
 
 void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
-                         const std::vector<data::Batch>& batches, Control& control) {
+                         const std::vector<data::Batch>& batches, const ControlVector& control,
+                         StepResult& result) {
+  Stopwatch watch;
   const NamedTensors totals = SumCounts(batches);
+  sharder_.Begin();
+  result.timings["communication_seconds"] = watch.Lap();
   for (int64_t i = 0; i < std::ssize(batches); ++i) {
     const int64_t micro_batch = group_.rank() + i * group_.size();
     const RandomKey key = RandomKey(train_.seed()).With("noise").With(step).With(micro_batch);
@@ -137,43 +156,45 @@ void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
     for (size_t phase = 0; phase < phases.size(); ++phase) {
       SeedDefaultGenerator(group_.device(), key.With("default").With(phases[phase].name));
       const Loss loss = recipe_.ComputeLoss({phases[phase], batch, totals, key});
-      sharder_.Backward(loss.value, Targets(phases, phase, i + 1 == std::ssize(batches)));
       control.OnDevice(LossSlot(micro_batch)).add_(loss.value.detach());
       for (const auto& [name, value] : loss.metrics) {
         control.OnDevice(MetricSlot(name)).add_(value.detach());
       }
+      result.timings["forward_seconds"] += watch.Lap();
+      sharder_.Backward(loss_scale_ ? loss.value * loss_scale_->value : loss.value,
+                        Targets(phases, phase, i + 1 == std::ssize(batches)));
+      result.timings["backward_seconds"] += watch.Lap();
     }
   }
 }
 
-void Stepper::Update(const std::vector<PartState*>& trained, const Control& control,
-                     StepResult& result) {
+void Stepper::Conclude(int64_t step, const std::vector<PartState*>& trained,
+                       const ControlVector& control, StepResult& result) {
+  for (const std::string& name : recipe_.MetricNames()) {
+    result.metrics[name] = control[MetricSlot(name)];
+  }
+  const double scale = loss_scale_ ? loss_scale_->value : 1;
+  if (loss_scale_) result.metrics["loss_scale"] = scale;
+  for (int i = 0; i < train_.micro_batches(); ++i) {
+    if (!std::isfinite(control[LossSlot(i)])) result.non_finite_micro_batches.push_back(i);
+  }
+  const bool losses_finite = result.non_finite_micro_batches.empty();
+  const auto finite = [&](const PartState* part) {
+    return std::isfinite(control[NormSlot(*part)]);
+  };
+  if (!losses_finite || !std::ranges::all_of(trained, finite)) {
+    const bool lowered = losses_finite && loss_scale_ && loss_scale_->Lower();
+    result.outcome = lowered ? StepResult::Outcome::kScaleLowered : StepResult::Outcome::kNotFinite;
+    result.metrics["skipped"] = 1;
+    return;
+  }
+  if (loss_scale_) loss_scale_->NoteCleanStep();
   for (PartState* part : trained) {
     const std::string prefix = part == parts_.data() ? "" : part->name() + "/";
-    const double norm = std::sqrt(control[NormSlot(*part)]);
+    const double norm = std::sqrt(control[NormSlot(*part)]) / scale;
     result.metrics[prefix + "grad_norm"] = norm;
-    result.metrics[prefix + "lr"] = part->Update(norm);
+    result.metrics[prefix + "lr"] = part->Update(step, norm, scale);
   }
-}
-
-int64_t Stepper::parameter_count() const {
-  int64_t count = 0;
-  for (const PartState& part : parts_) count += part.parameters().parameter_count();
-  return count;
-}
-
-std::map<std::string, checkpoint::Snapshot::Part> Stepper::Snapshot() const {
-  std::map<std::string, checkpoint::Snapshot::Part> snapshot;
-  for (const PartState& part : parts_) snapshot[part.name()] = part.Snapshot();
-  return snapshot;
-}
-
-absl::Status Stepper::Restore(const std::map<std::string, checkpoint::Snapshot::Part>& saved) {
-  for (PartState& part : parts_) {
-    if (!saved.contains(part.name())) return Damaged("it has no part named ", part.name());
-    VT_RETURN_IF_ERROR(part.Restore(saved.at(part.name())));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace vtrain::engine

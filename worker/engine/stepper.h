@@ -1,57 +1,81 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <absl/status/status.h>
 
+#include "worker/engine/control_vector.h"
 #include "worker/engine/part_state.h"
 #include "worker/engine/recipe.h"
+#include "worker/optim/loss_scale.h"
 #include "worker/parallel/sharder.h"
 
 namespace vtrain::engine {
 
-// The same on every rank.
+struct Requests {
+  bool stop = false;
+  bool save = false;
+};
+
+// The same on every rank, but for the timings.
 struct StepResult {
+  enum class Outcome {
+    kUpdated,
+    // These two change no weight. The first is how an fp16 loss scale finds its level.
+    kScaleLowered,
+    kNotFinite,
+  };
+
+  Outcome outcome = Outcome::kUpdated;
   // The recipe's, and `lr` and `grad_norm`; a part after the first has its name and "/" in front.
   std::map<std::string, double> metrics;
-  bool stop_requested = false;
-  // False if a loss or gradient was not finite, in which case no weight was changed.
-  bool updated = false;
+  // As the host sees them.
+  std::map<std::string, double> timings;
+  Requests requested;  // By any rank.
   std::vector<int64_t> non_finite_micro_batches;
 };
 
 // Holds a recipe's parts on the device, and takes optimiser steps. A step's result depends on its
-// number, the seed and its micro-batches, but not on how many ranks share them.
+// number, the seed and its micro-batches, but not on how many ranks share them, or how. A recipe
+// serves one stepper only.
 class Stepper {
  public:
-  // The parts start with random values. Of `train`, this reads seed, steps and micro_batches.
-  Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train);
+  // `train.steps` must be set. Initialize or Restore gives the parts their values.
+  Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, const v1::Ema& ema = {});
+
+  // Parameters that `weights` lacks get random values.
+  void Initialize(const PartWeights& weights = {});
+  // Leaves alone the parts that `saved` lacks.
+  absl::Status Restore(const checkpoint::Snapshot& saved);
 
   // `batches` are this rank's: micro-batches rank, rank + ranks, ... The host reads from the
   // device exactly once.
-  StepResult Run(int64_t step, const std::vector<data::Batch>& batches, bool request_stop);
+  StepResult Run(int64_t step, const std::vector<data::Batch>& batches, Requests requests = {});
 
-  int64_t parameter_count() const;
-  std::map<std::string, checkpoint::Snapshot::Part> Snapshot() const;
-  absl::Status Restore(const std::map<std::string, checkpoint::Snapshot::Part>& saved);
+  std::vector<PartState>& parts() { return parts_; }
+  parallel::Sharder& sharder() { return sharder_; }
+  // What Restore needs besides the parts.
+  std::map<std::string, double> Counters() const;
 
  private:
-  class Control;
-
   NamedTensors SumCounts(const std::vector<data::Batch>& batches) const;
   std::vector<parallel::Sharder::Target> Targets(const std::vector<Phase>& phases, size_t phase,
                                                  bool last_batch) const;
   void Accumulate(int64_t step, const std::vector<Phase>& phases,
-                  const std::vector<data::Batch>& batches, Control& control);
-  void Update(const std::vector<PartState*>& trained, const Control& control, StepResult& result);
+                  const std::vector<data::Batch>& batches, const ControlVector& control,
+                  StepResult& result);
+  void Conclude(int64_t step, const std::vector<PartState*>& trained, const ControlVector& control,
+                StepResult& result);
 
   Recipe& recipe_;
   parallel::Group group_;
   v1::Train train_;
   parallel::Sharder sharder_;
   std::vector<PartState> parts_;
+  std::optional<optim::LossScale> loss_scale_;
 };
 
 }  // namespace vtrain::engine

@@ -1,69 +1,38 @@
 #include "worker/engine/trainer.h"
 
 #include <algorithm>
-#include <chrono>
+#include <cmath>
+#include <limits>
+#include <numeric>
 #include <optional>
 #include <utility>
 
-#include <absl/log/log.h>
-#include <absl/strings/str_join.h>
-
+#include "common/spec_writer.h"
 #include "common/status.h"
 #include "worker/checkpoint/checkpoint.h"
-#include "worker/data/loader.h"
+#include "worker/engine/checkpointer.h"
 #include "worker/engine/evaluator.h"
-#include "worker/engine/job_data.h"
+#include "worker/engine/feed.h"
+#include "worker/engine/initial_state.h"
+#include "worker/engine/profiling.h"
+#include "worker/engine/replica_check.h"
 #include "worker/engine/run_writer.h"
-#include "worker/engine/stepper.h"
+#include "worker/engine/starting_point.h"
+#include "worker/engine/stopwatch.h"
 
 namespace vtrain::engine {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
 bool IsMultiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
-data::ClipShape ShapeOf(const v1::Clip& clip) {
-  return {clip.frames(), {clip.height(), clip.width()}};
-}
-
-// What rank 0 finds out for all.
-struct StartingPoint {
-  int64_t step = 0;
-  Catalogs catalogs;
-};
-
-absl::StatusOr<StartingPoint> AgreeOnStart(const TrainingContext& context) {
-  // Indexing can outlast a collective's time-out, so rank 0 keeps saying that it is not done.
-  constexpr int64_t kStillIndexing = -1;
-  Clock::time_point last_word = Clock::now();
-  const auto between_files = [&] {
-    if (SecondsSince(last_word) > 1) {
-      context.group.FromRankZero(kStillIndexing);
-      last_word = Clock::now();
-    }
-    return context.stop_requested();
-  };
-  StartingPoint start;
-  if (context.attempt != nullptr) {
-    const auto warn = [&](const std::string& message) { context.events.Notice(message); };
-    VT_ASSIGN_OR_RETURN(start.step, checkpoint::NewestIntact(*context.attempt, warn));
-    VT_ASSIGN_OR_RETURN(start.catalogs,
-                        PrepareCatalogs(context.spec.data(), *context.attempt, start.step > 0,
-                                        context.events, between_files));
-  }
-  do {
-    start.step = context.group.FromRankZero(start.step);
-  } while (start.step == kStillIndexing);
-  for (data::Catalog* catalog : {&start.catalogs.train, &start.catalogs.validation}) {
-    VT_ASSIGN_OR_RETURN(*catalog,
-                        data::Catalog::FromJson(context.group.FromRankZero(catalog->ToJson())));
-  }
-  return start;
+v1::Train WithSteps(v1::Train train, size_t videos, int64_t clips_per_step) {
+  if (!train.has_epochs()) return train;
+  const double steps =
+      train.epochs() * static_cast<double>(videos) / static_cast<double>(clips_per_step);
+  // Less a little, so that 0.1 of 30 is 3.
+  train.set_steps(static_cast<int32_t>(
+      std::clamp<double>(std::ceil(steps - 1e-9), 1, std::numeric_limits<int32_t>::max())));
+  return train;
 }
 
 class Trainer {
@@ -71,129 +40,168 @@ class Trainer {
   Trainer(const TrainingContext& context, StartingPoint start)
       : context_(context),
         spec_(context.spec),
+        run_(spec_.output()),
         catalogs_(std::move(start.catalogs)),
-        step_(start.step),
-        saved_step_(start.step),
-        stepper_(context.recipe, context.group, spec_.train()),
-        planner_(catalogs_.train, spec_.data().clip().frames(),
-                 RandomKey(spec_.train().seed()).With("data")),
-        reader_(catalogs_.train, ShapeOf(spec_.data().clip()), CacheBytes()),
+        feed_(context, catalogs_.train),
+        train_(WithSteps(spec_.train(), catalogs_.train.videos.size(), feed_.clips_per_step())),
+        stepper_(context.recipe, context.group, train_, spec_.ema()),
         validation_reader_(catalogs_.validation, ShapeOf(spec_.data().clip()),
-                           CacheBytes() - reader_.reserved_bytes()),
+                           feed_.spare_cache_bytes()),
         evaluator_(validation_reader_,
                    data::PlanEvaluation(catalogs_.validation, spec_.data().clip().frames(),
                                         spec_.eval().max_clips()),
-                   spec_.eval().samples(), context.events) {
-    if (context.attempt != nullptr) writer_.emplace(*context.attempt, context.events);
+                   spec_.eval().samples(), context.events),
+        tracer_(spec_.profile(), run_.root() / "profile", context.group.rank(),
+                context.group.device()),
+        checkpointer_(
+            stepper_, context.group, context.files, run_.Staging(start.attempt),
+            [this](auto&&... arguments) { return writer_->CommitCheckpoint(arguments...); }) {
+    if (context.attempt != nullptr) writer_.emplace(*context.attempt, spec_, context.events);
   }
 
-  absl::Status Run() {
-    VT_RETURN_IF_ERROR(step_ == 0 ? context_.recipe.LoadWeights(context_.stop_requested)
-                                  : Resume());
-    VT_RETURN_IF_ERROR(AnnounceStart());
-    data::Loader loader(planner_, reader_, LoaderOptions());
-    VT_RETURN_IF_ERROR(EvaluateIfDue());
+  absl::Status Run(int64_t checkpoint_step) {
+    VT_RETURN_IF_ERROR(StartFrom(checkpoint_step, std::nullopt));
     while (!stopping_ && !AtEnd()) {
-      VT_RETURN_IF_ERROR(TakeStep(loader));
-      if (AtEnd() || IsMultiple(step_, spec_.checkpoint().every())) VT_RETURN_IF_ERROR(Save());
-      if (!stopping_) VT_RETURN_IF_ERROR(EvaluateIfDue());
+      VT_ASSIGN_OR_RETURN(const Requests requested, TakeStep());
+      stopping_ = requested.stop;
+      VT_RETURN_IF_ERROR(checkpointer_.Poll());
+      if (skipped_in_a_row_ >= train_.max_skipped_steps()) {
+        VT_RETURN_IF_ERROR(RollBack());
+        continue;
+      }
+      if (IsMultiple(step_, train_.check_replicas_every())) {
+        VT_RETURN_IF_ERROR(CheckReplicas(stepper_, context_.group));
+      }
+      if (requested.save || SaveIsDue()) VT_RETURN_IF_ERROR(Save());
+      if (EvaluationIsDue()) VT_RETURN_IF_ERROR(Evaluate());
     }
-    if (stopping_) {
-      VT_RETURN_IF_ERROR(Save());
-      return absl::CancelledError(absl::StrCat("stopped after step ", step_));
-    }
-    return writer_ ? writer_->ExportModel(context_.recipe, step_) : absl::OkStatus();
+    if (stopping_) VT_RETURN_IF_ERROR(Save());
+    VT_RETURN_IF_ERROR(checkpointer_.Finish());
+    if (stopping_) return absl::CancelledError(absl::StrCat("stopped after step ", step_));
+    return writer_ && step_ > 0 ? writer_->ExportModel(context_.recipe, step_) : absl::OkStatus();
   }
 
  private:
-  int64_t CacheBytes() const { return int64_t{spec_.data().cache_megabytes()} << 20; }
-  int64_t ClipsPerStep() const {
-    return int64_t{spec_.data().batch_size()} * spec_.train().micro_batches();
-  }
-  bool AtEnd() const { return step_ >= spec_.train().steps(); }
+  bool AtEnd() const { return step_ >= train_.steps(); }
 
-  data::LoaderOptions LoaderOptions() const {
-    const parallel::Group& group = context_.group;
-    return {.position = position_,
-            .steps = spec_.train().steps() - step_,
-            .batch_size = spec_.data().batch_size(),
-            .micro_batches = spec_.train().micro_batches(),
-            .rank = group.rank(),
-            .ranks = group.size(),
-            // On a GPU the worker's cores have little else to do.
-            .threads = group.device().is_cpu() ? 1 : std::min(at::get_num_threads(), 16),
-            .pinned = group.device().is_cuda()};
+  bool EvaluationIsDue() const { return AtEnd() || IsMultiple(step_, spec_.eval().every()); }
+
+  bool SaveIsDue() const {
+    if (AtEnd()) return true;
+    // The weights may be what is wrong, and a rollback must find good ones.
+    if (skipped_in_a_row_ > 0) return false;
+    return IsMultiple(step_, spec_.checkpoint().every()) ||
+           (EvaluationIsDue() && !spec_.checkpoint().best_metric().empty());
   }
 
-  absl::Status Resume() {
-    const std::filesystem::path folder = checkpoint::RunFolder(spec_.output()).Checkpoint(step_);
-    VT_ASSIGN_OR_RETURN(const checkpoint::Snapshot snapshot, checkpoint::Load(folder));
-    position_ = snapshot.data_position;
-    return About(folder.string(), stepper_.Restore(snapshot.parts));
+  absl::StatusOr<checkpoint::Snapshot> LoadState(int64_t checkpoint_step) {
+    if (checkpoint_step == 0) {
+      return LoadInitialState(spec_, context_.recipe, stepper_, context_.stop_requested);
+    }
+    const std::filesystem::path folder = run_.Checkpoint(checkpoint_step);
+    VT_ASSIGN_OR_RETURN(checkpoint::Snapshot state, checkpoint::Load(folder));
+    if (state.parts.size() != stepper_.parts().size())
+      return Damaged(folder.string(), " lacks a part");
+    VT_RETURN_IF_ERROR(About(folder.string(), stepper_.Restore(state)));
+    return state;
+  }
+
+  // A rollback names the position in the data from which to go on.
+  absl::Status StartFrom(int64_t checkpoint_step, std::optional<int64_t> position) {
+    VT_ASSIGN_OR_RETURN(checkpoint::Snapshot state, LoadState(checkpoint_step));
+    step_ = state.step;
+    saved_step_ = checkpoint_step;
+    if (step_ > train_.steps() || (AtEnd() && step_ != checkpoint_step)) {
+      return Invalid("train.epochs: the run is already at step ", step_);
+    }
+    skipped_in_a_row_ = position ? 0 : static_cast<int64_t>(state.counters["skipped_in_a_row"]);
+    if (!position && checkpoint_step > 0)
+      rollbacks_ = static_cast<int64_t>(state.counters["rollbacks"]);
+    feed_.Seek(position.value_or(state.data_position), train_.steps() - step_);
+    VT_RETURN_IF_ERROR(AnnounceStart());
+    return checkpoint_step == 0 || EvaluationIsDue() ? Evaluate() : absl::OkStatus();
   }
 
   absl::Status AnnounceStart() {
     v1::TrainingStarted started;
     started.set_step(static_cast<int32_t>(step_));
-    started.set_total_steps(spec_.train().steps());
-    started.set_parameters(stepper_.parameter_count());
+    started.set_total_steps(train_.steps());
+    for (const Part& part : context_.recipe.Parts()) {
+      for (const nn::NamedParameter& named : part.module->Parameters()) {
+        started.set_parameters(started.parameters() + named.parameter->size());
+      }
+    }
     started.set_videos(static_cast<int32_t>(catalogs_.train.videos.size()));
     started.set_workers(context_.group.size());
     started.set_device(c10::DeviceTypeName(context_.group.device().type(), /*lower_case=*/true));
     return writer_ ? writer_->Start(started) : absl::OkStatus();
   }
 
-  absl::Status TakeStep(data::Loader& loader) {
-    const Clock::time_point start = Clock::now();
-    VT_ASSIGN_OR_RETURN(const data::Loader::Step loaded, loader.Next());
+  absl::StatusOr<Requests> TakeStep() {
+    tracer_.BeforeStep(++step_);
+    const Stopwatch watch;
+    VT_ASSIGN_OR_RETURN(const std::vector<data::Batch> batches, feed_.Next());
     v1::StepCompleted completed;
-    completed.set_data_wait_seconds(SecondsSince(start));
-    for (const std::string& problem : loaded.replaced) NoteReplacedClip(problem);
-    StepResult result = stepper_.Run(step_ + 1, loaded.batches, context_.stop_requested());
-    if (!result.updated) return NotFinite(result);
-    ++step_;
-    position_ += ClipsPerStep();
-    stopping_ = result.stop_requested;
+    completed.set_data_wait_seconds(watch.seconds());
+    StepResult result =
+        stepper_.Run(step_, batches, {context_.stop_requested(), context_.take_save_request()});
+    completed.set_step_seconds(watch.seconds());
+    VT_RETURN_IF_ERROR(tracer_.AfterStep(step_, AtEnd() || result.requested.stop));
+    if (result.outcome == StepResult::Outcome::kUpdated) skipped_in_a_row_ = 0;
+    if (result.outcome == StepResult::Outcome::kNotFinite) NoteSkippedStep(result);
+    if (!writer_) return result.requested;
     completed.set_step(static_cast<int32_t>(step_));
-    completed.set_loss(result.metrics.at("loss"));
-    result.metrics.erase("loss");
-    completed.mutable_metrics()->insert(result.metrics.begin(), result.metrics.end());
-    completed.set_clips(static_cast<int32_t>(ClipsPerStep()));
-    completed.set_step_seconds(SecondsSince(start));
-    return writer_ ? writer_->RecordStep(completed) : absl::OkStatus();
+    completed.set_loss(result.metrics.extract("loss").mapped());
+    completed.set_clips(static_cast<int32_t>(feed_.clips_per_step()));
+    auto& metrics = *completed.mutable_metrics();
+    metrics.insert(result.metrics.begin(), result.metrics.end());
+    metrics.insert(result.timings.begin(), result.timings.end());
+    metrics["clips_per_second"] = completed.clips() / completed.step_seconds();
+    metrics["peak_memory_bytes"] = static_cast<double>(PeakMemoryBytes(context_.group.device()));
+    VT_RETURN_IF_ERROR(writer_->RecordStep(completed));
+    return result.requested;
   }
 
-  void NoteReplacedClip(const std::string& problem) {
-    constexpr int64_t kAnnounced = 5;
-    if (++replaced_clips_ > kAnnounced) {
-      LOG(WARNING) << "another clip replaced " << Printable(problem);
-      return;
+  void NoteSkippedStep(const StepResult& result) {
+    ++skipped_in_a_row_;
+    std::vector<int64_t> suspects = result.non_finite_micro_batches;
+    const char* what = suspects.empty() ? "gradient" : "loss";
+    if (suspects.empty()) {
+      suspects.resize(train_.micro_batches());
+      std::iota(suspects.begin(), suspects.end(), 0);
     }
-    context_.events.Notice(
-        absl::StrCat("another clip replaced ", problem,
-                     replaced_clips_ == kAnnounced ? "; see logs/ for more" : ""));
+    if (!writer_) return;
+    context_.events.Notice(absl::StrCat("step ", step_, " was skipped: its ", what,
+                                        " is not finite on ", feed_.Describe(suspects)));
   }
 
-  absl::Status NotFinite(const StepResult& result) const {
-    std::string where;
-    if (!result.non_finite_micro_batches.empty()) {
-      const int64_t size = spec_.data().batch_size();
-      const int64_t first = position_ + result.non_finite_micro_batches.front() * size;
-      std::vector<std::string> clips(std::min<int64_t>(size, 4));
-      for (int64_t i = 0; i < std::ssize(clips); ++i) {
-        clips[i] = reader_.Describe(planner_.At(first + i));
-      }
-      where = absl::StrCat(" (on ", absl::StrJoin(clips, ", "), ")");
+  absl::Status RollBack() {
+    VT_RETURN_IF_ERROR(checkpointer_.Finish());
+    if (++rollbacks_ > train_.max_rollbacks()) {
+      return Invalid("the loss or gradient is not finite at step ", step_, ", after ",
+                     Counted(train_.max_rollbacks(), "rollback"),
+                     "; lower optimizer.lr or set optimizer.clip_norm, and run the job again");
     }
-    return Invalid("the loss or gradient of step ", step_ + 1, " is not finite", where,
-                   "; lower optimizer.lr or set optimizer.clip_norm, and run the job again");
+    VT_ASSIGN_OR_RETURN(const int64_t checkpoint_step, AgreeOnCheckpoint(context_));
+    if (writer_) {
+      context_.events.Notice(
+          absl::StrCat("after ", Counted(skipped_in_a_row_, "skipped step"), ", rolling back to ",
+                       checkpoint_step == 0 ? "the start" : checkpoint::StepName(checkpoint_step),
+                       " and going on with new clips"));
+    }
+    return StartFrom(checkpoint_step, feed_.position());
   }
 
-  absl::Status EvaluateIfDue() {
-    const bool due = step_ == 0 || AtEnd() || IsMultiple(step_, spec_.eval().every());
-    if (!due || catalogs_.validation.videos.empty()) return absl::OkStatus();
-    const std::optional<EvaluationResult> result =
-        evaluator_.Run(context_.recipe, context_.group, context_.stop_requested);
+  absl::Status Evaluate() {
+    if (stopping_ || catalogs_.validation.videos.empty()) return absl::OkStatus();
+    const auto swap_if_averaged = [this] {
+      if (spec_.ema().decay() == 0 || spec_.ema().evaluated() != v1::WEIGHTS_EMA) return;
+      for (PartState& part : stepper_.parts()) part.SwapEma();
+    };
+    swap_if_averaged();
+    const std::optional<EvaluationResult> result = evaluator_.Run(
+        context_.recipe, stepper_.sharder(), context_.group, context_.stop_requested);
+    swap_if_averaged();
     stopping_ = !result.has_value();
     if (!result || !writer_) return absl::OkStatus();
     return writer_->RecordEvaluation(step_, *result, catalogs_.validation.videos.front().fps);
@@ -201,36 +209,38 @@ class Trainer {
 
   absl::Status Save() {
     if (std::exchange(saved_step_, step_) == step_) return absl::OkStatus();
-    if (writer_) {
-      VT_RETURN_IF_ERROR(writer_->SaveCheckpoint({step_, position_, stepper_.Snapshot()},
-                                                 spec_.checkpoint().keep()));
-    }
-    // No rank may exit, and so end the attempt, while rank 0 still writes.
-    context_.group.Barrier();
-    return absl::OkStatus();
+    return checkpointer_.Begin(
+        {.step = step_,
+         .data_position = feed_.position(),
+         .counters = {{"skipped_in_a_row", skipped_in_a_row_}, {"rollbacks", rollbacks_}},
+         .spec_yaml = spec::ToYaml(spec_)});
   }
 
   const TrainingContext& context_;
   const v1::JobSpec& spec_;
+  checkpoint::RunFolder run_;
   Catalogs catalogs_;
-  int64_t step_;  // Steps done.
-  int64_t saved_step_;
-  int64_t position_ = 0;
-  int64_t replaced_clips_ = 0;
-  bool stopping_ = false;
+  Feed feed_;
+  v1::Train train_;  // With its length in steps.
   Stepper stepper_;
-  data::Planner planner_;
-  data::ClipReader reader_;
   data::ClipReader validation_reader_;
   Evaluator evaluator_;
+  Tracer tracer_;
   std::optional<RunWriter> writer_;
+  Checkpointer checkpointer_;  // After the writer, which its thread uses.
+  int64_t step_ = 0;           // Steps done.
+  int64_t saved_step_ = 0;
+  int64_t skipped_in_a_row_ = 0;
+  int64_t rollbacks_ = 0;
+  bool stopping_ = false;
 };
 
 }  // namespace
 
 absl::Status Train(const TrainingContext& context) {
   VT_ASSIGN_OR_RETURN(StartingPoint start, AgreeOnStart(context));
-  return Trainer(context, std::move(start)).Run();
+  const int64_t checkpoint_step = start.checkpoint_step;
+  return Trainer(context, std::move(start)).Run(checkpoint_step);
 }
 
 }  // namespace vtrain::engine

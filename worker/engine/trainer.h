@@ -15,11 +15,14 @@ struct TrainingContext {
   const v1::JobSpec& spec;
   Recipe& recipe;
   const parallel::Group& group;
-  // Rank 0 alone writes to the run folder; the others pass null.
+  // Rank 0 alone commits to the run folder; the others pass null, and only stage their shards.
   const checkpoint::Attempt* attempt;
+  FileSystem& files;
   report::EventSink& events;
   // Telling one rank is enough: all stop after the same step.
   Recipe::Cancelled stop_requested;
+  // True once for each request.
+  std::function<bool()> take_save_request = [] { return false; };
 };
 
 // Trains from the newest intact checkpoint to the end, and exports the model. A run that was asked

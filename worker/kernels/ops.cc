@@ -8,7 +8,10 @@
 namespace vtrain::kernels {
 namespace {
 
-bool IsCpuFloat(const at::Tensor& x) { return x.is_cpu() && x.scalar_type() == at::kFloat; }
+// The CPU kernels are for floats. Widening 16-bit inputs gives what a GPU's kernels do, which
+// multiply in 16 bits and add in 32.
+bool SuitsCpuKernels(const at::Tensor& x) { return x.is_cpu() && x.scalar_type() != at::kDouble; }
+at::Tensor Widened(const at::Tensor& x) { return x.to(at::kFloat); }
 
 bool IsPointwise(const at::Tensor& weight, const ConvGeometry& geometry) {
   return weight.numel() == weight.size(0) * weight.size(1) && geometry.stride == Triple{1, 1, 1} &&
@@ -23,7 +26,9 @@ at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
               x.sizes(), " does not fit weight ", weight.sizes());
   if (IsPointwise(weight, geometry)) return at::linear(x, weight.flatten(1), bias);
 #ifdef VT_ONEDNN
-  if (IsCpuFloat(x)) return CpuConv3d(x, weight, bias, geometry);
+  if (SuitsCpuKernels(x)) {
+    return CpuConv3d(Widened(x), Widened(weight), Widened(bias), geometry).to(x.scalar_type());
+  }
 #endif
   return PortableConv3d(x, weight, bias, geometry);
 }
@@ -31,7 +36,8 @@ at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
 at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma) {
   TORCH_CHECK(gamma.dim() == 1 && x.size(-1) == gamma.size(0), "RmsNormSilu: input ", x.sizes(),
               " does not fit gamma ", gamma.sizes());
-  return IsCpuFloat(x) ? CpuRmsNormSilu(x, gamma) : reference::RmsNormSilu(x, gamma);
+  if (!SuitsCpuKernels(x)) return reference::RmsNormSilu(x, gamma);
+  return CpuRmsNormSilu(Widened(x), Widened(gamma)).to(x.scalar_type());
 }
 
 }  // namespace vtrain::kernels

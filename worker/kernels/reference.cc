@@ -13,8 +13,10 @@ at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
 }
 
 at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& gamma) {
-  const at::Tensor norm = at::linalg_vector_norm(x, 2, -1, /*keepdim=*/true);
-  return x / norm.clamp_min(kSmallestNorm) * (gamma * std::sqrt(x.size(-1)));
+  // In fp16, squares overflow and the smallest norm is zero.
+  const at::Tensor norm = at::linalg_vector_norm(x, 2, -1, /*keepdim=*/true,
+                                                 at::promote_types(x.scalar_type(), at::kFloat));
+  return (x / norm.clamp_min(kSmallestNorm)).to(x.scalar_type()) * (gamma * std::sqrt(x.size(-1)));
 }
 
 at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma) {

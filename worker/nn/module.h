@@ -21,6 +21,7 @@ struct Parameter {
   // Initial values are uniform in [mean - spread, mean + spread].
   double mean = 0;
   double spread = 0;
+  bool frozen = false;
   at::Tensor value;
 
   int64_t size() const { return c10::multiply_integers(shape); }

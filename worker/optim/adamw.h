@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include <ATen/ATen.h>
 
 namespace vtrain::optim {
@@ -8,13 +10,23 @@ struct AdamWOptions {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double eps = 1e-8;
+  // Keeps the moments in host memory. The host may read them only once the device is idle.
+  bool offload = false;
+};
+
+// Elements of the flat buffers that are updated alike. Those in no range never change.
+struct Range {
+  int64_t offset;
+  int64_t count;
+  double rate_multiplier = 1;
   double weight_decay = 0;
 };
 
-// torch.optim.AdamW over one flat buffer, as a single fused kernel that the host never waits for.
+// torch.optim.AdamW over flat buffers, as one fused kernel a range. The host never waits for it.
 class AdamW {
  public:
-  AdamW(at::Tensor values, at::Tensor gradients, const AdamWOptions& options);
+  AdamW(at::Tensor values, at::Tensor gradients, std::vector<Range> ranges,
+        const AdamWOptions& options);
 
   // `update` counts this part's updates from 1.
   void Update(int64_t update, double learning_rate) const;
@@ -25,10 +37,11 @@ class AdamW {
 
  private:
   AdamWOptions options_;
+  std::vector<Range> ranges_;
   at::Tensor values_, gradients_, first_moment_, second_moment_;
 };
 
-// Scales gradients whose L2 norm is `norm` down to `limit`, as clip_grad_norm_ does.
-void ClipGradients(const at::Tensor& gradients, double norm, double limit);
+// What gradients whose L2 norm is `norm` are multiplied by to meet `limit`, as in clip_grad_norm_.
+double ClippingFactor(double norm, double limit);
 
 }  // namespace vtrain::optim

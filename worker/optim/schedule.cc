@@ -14,7 +14,9 @@ double Schedule::Rate(int64_t update) const {
   const double done =
       std::min(1.0, static_cast<double>(update - 1 - warmup_updates) /
                         static_cast<double>(std::max<int64_t>(1, total_updates - warmup_updates)));
-  return peak * (decay == Decay::kLinear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2);
+  return floor +
+         (peak - floor) *
+             (decay == Decay::kLinear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2);
 }
 
 }  // namespace vtrain::optim

@@ -11,6 +11,7 @@ struct Schedule {
   Decay decay = Decay::kNone;
   int64_t warmup_updates = 0;
   int64_t total_updates = 1;
+  double floor = 0;
 
   // The learning rate of an update, counted from 1. Neither the first nor the last is zero.
   double Rate(int64_t update) const;

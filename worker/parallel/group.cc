@@ -1,15 +1,50 @@
 #include "worker/parallel/group.h"
 
+#include <memory>
 #include <vector>
+
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 namespace vtrain::parallel {
 
 Group Group::Connect(const Membership& membership, at::Device device) {
+  // A name may be used again, but a store's keys may not.
+  const auto made = std::make_shared<int>(0);
+  const auto connect = [=](const std::string& name, int rank, int size) {
+    Membership own = membership;
+    own.store = c10::make_intrusive<c10d::PrefixStore>(c10::str(name, "/", ++*made), own.store);
+    own.rank = rank;
+    own.size = size;
 #ifdef VT_CUDA
-  if (device.is_cuda()) return {CreateNcclBackend(membership, device), device};
+    if (device.is_cuda()) return CreateNcclBackend(own, device);
 #endif
-  TORCH_CHECK(device.is_cpu(), "this build of vtrain cannot train on ", device);
-  return {CreateGlooBackend(membership), device};
+    TORCH_CHECK(device.is_cpu(), "this build of vtrain cannot train on ", device);
+    return CreateGlooBackend(own);
+  };
+  return {connect, "all", membership.rank, membership.size, device};
+}
+
+Group Group::Neighbours(int count) const {
+  if (count == size()) return *this;
+  return {connect_, c10::str("neighbours ", rank() / count), rank() % count, count, device_};
+}
+
+Group Group::Counterparts(int count) const {
+  if (count == 1) return *this;
+  return {connect_, c10::str("counterparts ", rank() % count), rank() / count, size() / count,
+          device_};
+}
+
+c10::intrusive_ptr<c10d::Work> Group::StartSumOfShare(const at::Tensor& flat) const {
+  // Gloo's reduce-scatter takes twice as long as its all-reduce.
+  if (backend_->getBackendName() == "gloo") return StartSum(flat);
+  at::Tensor whole = flat;
+  at::Tensor share = flat.chunk(size())[rank()];
+  return backend_->_reduce_scatter_base(share, whole);
+}
+
+c10::intrusive_ptr<c10d::Work> Group::StartGather(at::Tensor flat, at::Tensor share) const {
+  return backend_->_allgather_base(flat, share);
 }
 
 c10::intrusive_ptr<c10d::Work> Group::StartSum(const at::Tensor& tensor) const {

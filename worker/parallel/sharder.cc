@@ -1,100 +1,137 @@
 #include "worker/parallel/sharder.h"
 
-#include <algorithm>
-#include <functional>
+#include <map>
 #include <memory>
 #include <ranges>
-#include <utility>
 
 #include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/autograd.h>
-#include <torch/csrc/autograd/function_hook.h>
-#include <torch/csrc/autograd/variable.h>
 
 namespace vtrain::parallel {
 namespace {
 
-// 25 MB, as in PyTorch's DDP. Small models get a few buckets all the same, to have some overlap.
-constexpr int64_t kBucketValues = 25 << 18;
-constexpr int64_t kMinBuckets = 4;
-
-class GradientReadyHook final : public torch::autograd::PostAccumulateGradHook {
- public:
-  explicit GradientReadyHook(std::function<void()> call) : call_(std::move(call)) {}
-  void operator()(const at::Tensor& /*parameter*/) override { call_(); }
-
- private:
-  std::function<void()> call_;
-};
+void Gather(Unit& needed, Unit* soon) {
+  needed.StartGather();
+  if (soon != nullptr) soon->StartGather();
+  needed.FinishGather();
+}
 
 }  // namespace
 
-const FlatParameters& Sharder::Place(nn::Module& module) {
-  const FlatParameters& flat = modules_.emplace_back(module, group_.device());
-  const std::vector<FlatParameters::Slot>& slots = flat.slots();
-  const int64_t full = std::min(kBucketValues, flat.values().numel() / kMinBuckets);
-  size_t first = 0;
-  for (size_t end = 1; end <= slots.size(); ++end) {
-    if (end < slots.size()) {
-      const nn::Block* block = slots[end].named.block;
-      const bool inside_block = block != nullptr && block == slots[end - 1].named.block;
-      if (inside_block || slots[end].offset - slots[first].offset < full) continue;
+ShardedModule& Sharder::Place(nn::Module& module) {
+  ShardedModule& placed = modules_.emplace_back(module, mesh_, device_);
+  std::deque<Unit>& units = placed.units();
+  std::map<const nn::Block*, Stop> stops;
+  for (size_t i = 1; i < units.size(); ++i) {
+    for (const Unit::Slot& slot : units[i].slots()) {
+      stops[slot.named.block] = {&units[i], i + 1 < units.size() ? &units[i + 1] : nullptr,
+                                 i > 1 ? &units[i - 1] : nullptr};
     }
-    AddBucket(flat, std::exchange(first, end), end);
   }
-  return flat;
+  for (const auto& [name, block] : module.Blocks()) {
+    if (!stops.contains(block)) continue;
+    block->Wrap([this, stop = stops[block]](const auto& inner, const nn::Tensors& inputs) {
+      return RunBlock(stop, inner, inputs);
+    });
+  }
+  return placed;
 }
 
-void Sharder::AddBucket(const FlatParameters& flat, size_t first_slot, size_t end_slot) {
-  const std::vector<FlatParameters::Slot>& slots = flat.slots();
-  const int64_t end = end_slot < slots.size() ? slots[end_slot].offset : flat.values().numel();
-  Bucket& bucket =
-      buckets_.emplace_back(Bucket{&flat, flat.gradients().slice(0, slots[first_slot].offset, end),
-                                   static_cast<int64_t>(end_slot - first_slot)});
-  for (size_t i = first_slot; i < end_slot; ++i) {
-    torch::autograd::impl::set_post_acc_grad_hooks(
-        slots[i].named.parameter->value, std::make_unique<GradientReadyHook>([this, &bucket] {
-          --bucket.awaited;
-          SendCompleteBuckets();
-        }));
+void Sharder::Begin() {
+  for (ShardedModule& module : modules_) {
+    for (Unit& unit : module.units()) {
+      if (unit.resident() && unit.share_size() > 0) unit.StartGather();
+    }
+    module.units().front().FinishGather();
+  }
+}
+
+void Sharder::End() {
+  FinishReductions();
+  for (ShardedModule& module : modules_) {
+    for (Unit& unit : module.units()) {
+      unit.FinishReplicaSum();
+      unit.Release();
+    }
+  }
+}
+
+nn::Tensors Sharder::RunBlock(const Stop& stop, const nn::Block::Function& inner,
+                              const nn::Tensors& inputs) {
+  Gather(*stop.unit, stop.next);
+  nn::Tensors outputs = inner(inputs);
+  stop.unit->Release();
+  const auto entered = std::make_shared<bool>(false);
+  bool differentiable = false;
+  for (const at::Tensor& output : outputs) {
+    if (!output.requires_grad()) continue;
+    differentiable = true;
+    output.register_hook([this, stop, entered](const at::Tensor& /*gradient*/) {
+      if (!std::exchange(*entered, true)) EnterBackward(stop);
+    });
+  }
+  if (differentiable) ++stop.unit->open_runs;
+  return outputs;
+}
+
+// On one thread, autograd undoes operations strictly in reverse order. So when it reaches a block,
+// it has finished the one that it reached before, whichever of that one's parameters were used.
+void Sharder::EnterBackward(const Stop& stop) {
+  LeaveBackward();
+  in_backward_ = stop.unit;
+  Gather(*stop.unit, stop.previous);
+  SendCompleteUnits();
+}
+
+void Sharder::LeaveBackward() {
+  if (Unit* unit = std::exchange(in_backward_, nullptr)) {
+    --unit->open_runs;
+    unit->Release();
   }
 }
 
 void Sharder::Backward(const at::Tensor& loss, const std::vector<Target>& targets) {
+  FinishReductions();
   std::vector<at::Tensor> inputs;
-  for (const auto& [flat, reduce] : targets) {
-    for (const FlatParameters::Slot& slot : flat->slots()) {
-      inputs.push_back(slot.named.parameter->value);
-    }
-    // Backward reaches the last parameters first.
-    for (Bucket& bucket : buckets_ | std::views::reverse) {
-      if (!reduce || bucket.owner != flat) continue;
-      bucket.awaited = bucket.parameters;
-      unsent_.push_back(&bucket);
+  std::vector<std::pair<Unit*, bool>> roots;
+  for (const auto& [module, last] : targets) {
+    for (Unit& unit : module->units() | std::views::reverse) {
+      for (const Unit::Slot& slot : unit.slots()) {
+        if (!slot.named.parameter->frozen) inputs.push_back(slot.named.parameter->value);
+      }
+      if (!unit.trained() || !(last || mesh_.options.shard_gradients)) continue;
+      if (&unit == &module->units().front()) {
+        roots.emplace_back(&unit, last);
+      } else {
+        unsent_.emplace_back(&unit, last);
+      }
     }
   }
   // Autograd would otherwise run a GPU's backward, and so these collectives, on its own thread.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
-  torch::autograd::backward({loss}, {}, /*retain_graph=*/false, /*create_graph=*/false, inputs);
-  // What is still awaited went unused, and its gradient is zero.
-  for (Bucket* bucket : unsent_) bucket->awaited = 0;
-  SendCompleteBuckets();
+  if (loss.requires_grad() && !inputs.empty()) {
+    torch::autograd::backward({loss}, {}, /*retain_graph=*/false, /*create_graph=*/false, inputs);
+  }
+  LeaveBackward();
+  for (ShardedModule& module : modules_) {
+    for (Unit& unit : module.units()) unit.open_runs = 0;
+  }
+  unsent_.insert(unsent_.end(), roots.begin(), roots.end());
+  SendCompleteUnits();
 }
 
-void Sharder::SendCompleteBuckets() {
-  for (; !unsent_.empty() && unsent_.front()->awaited == 0; unsent_.pop_front()) {
-    in_flight_.push_back(group_.StartSum(unsent_.front()->gradients));
+void Sharder::SendCompleteUnits() {
+  for (; !unsent_.empty() && unsent_.front().first->open_runs == 0; unsent_.pop_front()) {
+    // Each holds a whole gradient until it is waited for.
+    if (mesh_.options.shard_gradients) FinishReductions();
+    const auto [unit, last] = unsent_.front();
+    unit->StartReduce(last);
+    in_flight_.push_back(unit);
   }
 }
 
-void Sharder::FinishReduction() {
-  for (const auto& work : std::exchange(in_flight_, {})) work->wait();
-}
-
-at::Tensor Sharder::OwnedGradients(const FlatParameters& parameters) const {
-  const int64_t size = parameters.gradients().numel();
-  return parameters.gradients().slice(0, size * group_.rank() / group_.size(),
-                                      size * (group_.rank() + 1) / group_.size());
+void Sharder::FinishReductions() {
+  for (; !in_flight_.empty(); in_flight_.pop_front()) in_flight_.front()->FinishReduce();
 }
 
 }  // namespace vtrain::parallel

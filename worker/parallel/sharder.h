@@ -1,58 +1,65 @@
 #pragma once
 
 #include <deque>
+#include <utility>
 #include <vector>
 
 #include <ATen/ATen.h>
 
-#include "worker/nn/module.h"
-#include "worker/parallel/flat_parameters.h"
-#include "worker/parallel/group.h"
+#include "worker/nn/block.h"
+#include "worker/parallel/sharded_module.h"
 
 namespace vtrain::parallel {
 
-// Places modules over a group and sums their gradients across it. Every rank holds whole modules
-// (the `ddp` preset). The modules must not be trained after the sharder is gone.
+// Places modules over a group, and decides when their parameters and gradients travel. With
+// sharded parameters, every rank must run the same blocks in the same order. The modules must not
+// run after the sharder is gone.
 class Sharder {
  public:
   // What one backward pass does for one module.
   struct Target {
-    const FlatParameters* parameters;
-    // This is the step's last pass for the module, so its gradients go to the other ranks.
-    bool reduce;
+    ShardedModule* module;
+    bool last_pass_of_step;
   };
 
-  explicit Sharder(Group group) : group_(std::move(group)) {}
+  Sharder(const Group& group, const ShardingOptions& options)
+      : mesh_(group, options), device_(group.device()) {}
   Sharder(const Sharder&) = delete;
   Sharder& operator=(const Sharder&) = delete;
 
-  const FlatParameters& Place(nn::Module& module);
+  const Mesh& mesh() const { return mesh_; }
 
-  // Adds to the targets' gradients, on the calling thread. A bucket is sent once it and all before
-  // it are complete, so the order of collectives never depends on a rank's data.
+  // The master weights start as zeros.
+  ShardedModule& Place(nn::Module& module);
+
+  // Modules run between these two calls. After End, no collective is in flight, gradients may be
+  // read and master weights changed.
+  void Begin();
+  void End();
+
+  // Adds to the targets' gradients, on the calling thread. A unit's gradient is sent once it and
+  // all after it are complete, so the order of collectives never depends on a rank's data.
   void Backward(const at::Tensor& loss, const std::vector<Target>& targets);
-  // After this the reduced gradients may be read.
-  void FinishReduction();
-
-  // This rank's share of a module's gradients. The ranks' shares cover them exactly once.
-  at::Tensor OwnedGradients(const FlatParameters& parameters) const;
 
  private:
-  struct Bucket {
-    const FlatParameters* owner;
-    at::Tensor gradients;
-    int64_t parameters = 0;
-    int64_t awaited = 0;
+  // A unit, and the ones that forward and backward are expected to need next.
+  struct Stop {
+    Unit *unit, *next, *previous;
   };
 
-  void AddBucket(const FlatParameters& flat, size_t first_slot, size_t end_slot);
-  void SendCompleteBuckets();
+  nn::Tensors RunBlock(const Stop& stop, const nn::Block::Function& inner,
+                       const nn::Tensors& inputs);
+  void EnterBackward(const Stop& stop);
+  void LeaveBackward();
+  void SendCompleteUnits();
+  void FinishReductions();
 
-  Group group_;
-  std::deque<FlatParameters> modules_;
-  std::deque<Bucket> buckets_;
-  std::deque<Bucket*> unsent_;
-  std::vector<c10::intrusive_ptr<c10d::Work>> in_flight_;
+  Mesh mesh_;
+  at::Device device_;
+  std::deque<ShardedModule> modules_;
+  Unit* in_backward_ = nullptr;
+  std::deque<std::pair<Unit*, bool>> unsent_;  // With Target::last_pass_of_step.
+  std::deque<Unit*> in_flight_;
 };
 
 }  // namespace vtrain::parallel

@@ -7,7 +7,8 @@
 
 namespace vtrain::report {
 
-// Where a rank's events go. Emit never blocks or fails, so that training cannot wait on a listener.
+// Where a rank's events go. Emit is thread-safe and never blocks or fails, so that training cannot
+// wait on a listener.
 class EventSink {
  public:
   virtual ~EventSink() = default;

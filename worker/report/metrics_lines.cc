@@ -44,4 +44,14 @@ RewoundMetrics RewindMetrics(std::string_view text, int64_t step) {
   return rewound;
 }
 
+std::map<int64_t, double> ValuesByStep(std::string_view text, const std::string& metric) {
+  std::map<int64_t, double> values;
+  for (const std::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    if (line.find(metric) == std::string_view::npos) continue;
+    nlohmann::json record = nlohmann::json::parse(line);
+    if (record[metric].is_number()) values[record["step"]] = record[metric];
+  }
+  return values;
+}
+
 }  // namespace vtrain::report

@@ -1,6 +1,7 @@
 // The lines of metrics.jsonl.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -18,5 +19,8 @@ struct RewoundMetrics {
 
 // Keeps the whole lines up to `step`, from which training resumes.
 RewoundMetrics RewindMetrics(std::string_view text, int64_t step);
+
+// The value of `metric` at each step that has one.
+std::map<int64_t, double> ValuesByStep(std::string_view text, const std::string& metric);
 
 }  // namespace vtrain::report

@@ -1,6 +1,9 @@
 #include "worker/checkpoint/checkpoint.h"
 
+#include <absl/strings/str_format.h>
 #include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+#include <xxhash.h>
 
 #include "tests/support/failing_file_system.h"
 #include "tests/support/must.h"
@@ -14,8 +17,19 @@ using test::FailsWith;
 using test::Must;
 using testing::ElementsAre;
 
-Snapshot At(int64_t step) {
-  return {step, 10 * step, {{"net", {step, {{"weights", {{"w", at::full({2, 3}, step)}}}}}}}};
+at::Tensor WeightAt(int64_t step) { return at::arange(6, at::kFloat) + step; }
+
+// As two ranks do it, each with a slice of one weight.
+absl::Status Save(const Attempt& attempt, int64_t step) {
+  Snapshot snapshot{step, 10 * step, {}, {{"net", {step, {{"w", {2, 3}}}}}}, "spec"};
+  for (const int shard : {1, 0}) {
+    const int64_t begin = 4 * shard;
+    snapshot.parts["net"].tensors["weights"] = {
+        {SliceName("w", begin), WeightAt(step).slice(0, begin, begin + 4)}};
+    VT_RETURN_IF_ERROR(
+        WriteShard(attempt.files(), attempt.run().Staging(attempt.number()), snapshot, {shard, 2}));
+  }
+  return Commit(attempt, snapshot, 2, [] { return true; });
 }
 
 class CheckpointTest : public testing::Test {
@@ -24,7 +38,7 @@ class CheckpointTest : public testing::Test {
 
   void SaveSteps(std::initializer_list<int64_t> steps) {
     const Attempt attempt = Claim();
-    for (const int64_t step : steps) ASSERT_OK(Save(attempt, At(step)));
+    for (const int64_t step : steps) ASSERT_OK(Save(attempt, step));
   }
 
   absl::StatusOr<int64_t> Resume() {
@@ -34,11 +48,15 @@ class CheckpointTest : public testing::Test {
     const Snapshot loaded = Must(Load(run_.Checkpoint(step)));
     EXPECT_EQ(loaded.data_position, 10 * step);
     EXPECT_EQ(loaded.parts.at("net").updates, step);
-    EXPECT_TRUE(loaded.parts.at("net").tensors.at("weights").at("w").equal(at::full({2, 3}, step)));
+    EXPECT_TRUE(Must(loaded.parts.at("net").Assemble("weights"))
+                    .at("w")
+                    .equal(WeightAt(step).view({2, 3})));
     return step;
   }
 
-  fs::path Weights(int64_t step) const { return run_.Checkpoint(step) / "net.weights.safetensors"; }
+  fs::path Weights(int64_t step) const {
+    return run_.Checkpoint(step) / "net.weights.00001.safetensors";
+  }
 
   test::TemporaryFolder folder_;
   FileSystem disk_;
@@ -46,36 +64,38 @@ class CheckpointTest : public testing::Test {
   std::vector<std::string> warnings_;
 };
 
-TEST_F(CheckpointTest, DyingAtAnyFileOperationLeavesAWholeCheckpoint) {
-  absl::Status saved = absl::UnknownError("");
-  int operations = 0;
-  for (; !saved.ok(); ++operations) {
-    fs::remove_all(run_.root());
-    SaveSteps({1});
-    test::FailingFileSystem failing;
-    bool announced = false;
-    {
-      const Attempt attempt = Must(Attempt::Claim(failing, run_));
-      failing.FailAfter(operations);
-      saved = Save(attempt, At(2));
-      announced = saved.ok();
-      if (announced) EXPECT_FALSE(failing.AtRisk(run_.Checkpoint(2)));
-      if (announced) saved = Prune(attempt, 1);
+TEST_F(CheckpointTest, APowerCutAtAnyFileOperationLeavesEveryAnnouncedCheckpoint) {
+  for (const bool undo_renames : {false, true}) {
+    absl::Status saved = absl::UnknownError("");
+    int operations = 0;
+    for (; !saved.ok(); ++operations) {
+      fs::remove_all(run_.root());
+      SaveSteps({1});
+      test::FailingFileSystem failing;
+      bool announced = false;
+      {
+        const Attempt attempt = Must(Attempt::Claim(failing, run_));
+        failing.FailAfter(operations);
+        saved = Save(attempt, 2);
+        announced = saved.ok();
+        if (announced) saved = Prune(attempt, 1);
+      }
+      failing.CutPower(undo_renames);
+      EXPECT_GE(Must(Resume()), announced ? 2 : 1) << operations;
     }
-    EXPECT_FALSE(failing.published_unsynced());
-    EXPECT_GE(Must(Resume()), announced ? 2 : 1);
+    EXPECT_GT(operations, 20);
+    EXPECT_THAT(Must(run_.CheckpointSteps()), ElementsAre(2));
   }
-  EXPECT_GT(operations, 10);
   EXPECT_THAT(warnings_, ElementsAre());
-  EXPECT_THAT(Must(run_.CheckpointSteps()), ElementsAre(2));
 }
 
 TEST_F(CheckpointTest, AnyChangedByteSendsTheRunToTheCheckpointBefore) {
   SaveSteps({1, 2});
   const fs::path aside = run_.root() / "checkpoints/damaged-step-00000002";
-  for (const fs::path& file : {Weights(2), run_.Checkpoint(2) / "manifest.json"}) {
+  for (const fs::path& file :
+       {Weights(2), run_.Checkpoint(2) / "spec.yaml", run_.Checkpoint(2) / "manifest.json"}) {
     const std::string intact = Must(ReadFile(file));
-    for (size_t i = 0; i < intact.size(); i += 7) {
+    for (size_t i = 0; i < intact.size(); ++i) {
       std::string bytes = intact;
       bytes[i] ^= 1;
       ASSERT_OK(disk_.WriteFile(file, bytes));
@@ -84,7 +104,8 @@ TEST_F(CheckpointTest, AnyChangedByteSendsTheRunToTheCheckpointBefore) {
     }
     ASSERT_OK(disk_.WriteFile(file, intact));
   }
-  EXPECT_THAT(warnings_.front(), testing::HasSubstr("net.weights.safetensors fails its checksum"));
+  EXPECT_THAT(warnings_.front(),
+              testing::HasSubstr("net.weights.00001.safetensors fails its checksum"));
 }
 
 TEST_F(CheckpointTest, AShortOrMissingFileDoesToo) {
@@ -112,6 +133,19 @@ TEST_F(CheckpointTest, PruningKeepsTheNewestAndUsersOwnFolders) {
   EXPECT_TRUE(Exists(run_.Checkpoint(1).string() + "-best"));
 }
 
+TEST_F(CheckpointTest, ANewerFormatIsRefusedAndLeftAlone) {
+  SaveSteps({1, 2});
+  const fs::path path = run_.Checkpoint(2) / "manifest.json";
+  nlohmann::json manifest = nlohmann::json::parse(Must(ReadFile(path)));
+  manifest.erase("xxh3");
+  manifest["format_version"] = 2;
+  const std::string text = manifest.dump();
+  manifest["xxh3"] = absl::StrFormat("%016x", XXH3_64bits(text.data(), text.size()));
+  ASSERT_OK(disk_.WriteFile(path, manifest.dump()));
+  EXPECT_TRUE(FailsWith(Resume(), "was written by a newer vtrain"));
+  EXPECT_THAT(Must(run_.CheckpointSteps()), ElementsAre(1, 2));
+}
+
 TEST_F(CheckpointTest, OneAttemptHoldsTheFolder) {
   const Attempt first = Claim();
   EXPECT_TRUE(FailsWith(Attempt::Claim(disk_, run_), "is in use by a running job"));
@@ -123,7 +157,7 @@ TEST_F(CheckpointTest, AStaleAttemptCanNeitherCommitNorPrune) {
   const Attempt stale = Claim();
   fs::remove(run_.root() / "attempts/.lock");  // As if locks did not reach its machine.
   EXPECT_EQ(Claim().number(), 3);
-  EXPECT_FALSE(Save(stale, At(3)).ok());
+  EXPECT_FALSE(Save(stale, 3).ok());
   EXPECT_FALSE(Prune(stale, 1).ok());
   EXPECT_FALSE(stale.SetAside(run_.Checkpoint(1), "aside").ok());
   EXPECT_THAT(Must(run_.CheckpointSteps()), ElementsAre(1, 2));

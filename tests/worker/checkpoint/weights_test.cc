@@ -78,13 +78,11 @@ TEST(TensorMatch, ListsEveryKindOfMismatch) {
                         "1 unexpected (extra)"));
 }
 
-TEST(TensorMatch, CopiesAroundWhatMayBeMissing) {
+TEST(TensorMatch, ExcusesWhatMayBeMissing) {
   const NamedTensors found{{"a", at::ones({2}, at::kHalf)}};
-  const NamedTensors model{{"a", at::zeros({2})}, {"head.weight", at::zeros({2})}};
-  EXPECT_TRUE(FailsWith(CopyMatching(found, model, {"tail.*"}), "'tail.*' matches none"));
-  ASSERT_OK(CopyMatching(found, model, {"head.*"}));
-  EXPECT_TRUE(model.at("a").equal(at::ones({2})));
-  EXPECT_TRUE(model.at("head.weight").equal(at::zeros({2})));
+  const NamedShapes model{{"a", {2}}, {"head.weight", {2}}};
+  EXPECT_TRUE(FailsWith(CheckMatch(found, model, {"tail.*"}), "'tail.*' matches none"));
+  ASSERT_OK(CheckMatch(found, model, {"head.*"}));
 }
 
 }  // namespace

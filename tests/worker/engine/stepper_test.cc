@@ -1,43 +1,50 @@
+// Every way to spread and store the autoencoder gives the steps of one plain process.
 #include "worker/engine/stepper.h"
-
-#include <limits>
 
 #include <gtest/gtest.h>
 
 #include "tests/support/fake_device.h"
 #include "tests/support/strict_backend.h"
 #include "tests/support/temporary_folder.h"
-#include "tests/support/tensors.h"
 #include "tests/worker/engine/tiny_job.h"
+#include "worker/engine/replica_check.h"
 
 namespace vtrain::engine {
 namespace {
 
-// Micro-batches of different sizes, so that dividing by the wrong count would show.
+using Overrides = std::vector<std::string>;
+
+// Micro-batches of different sizes, so that dividing by the wrong count would show. The last is a
+// single frame, which leaves some parameters unused.
 std::vector<data::Batch> BatchesOf(const parallel::Group& group) {
   std::vector<data::Batch> batches;
   for (int64_t number = group.rank(); number < 4; number += group.size()) {
     const int64_t clips = 1 + number % 2;
-    const at::Tensor pixels = at::arange(clips * 5 * 16 * 16 * 3) * (7 + number) % 256;
-    batches.push_back({{"video", pixels.to(at::kByte).view({clips, 5, 16, 16, 3})}});
+    const int64_t frames = number == 3 ? 1 : 5;
+    const at::Tensor pixels = at::arange(clips * frames * 16 * 16 * 3) * (7 + number) % 256;
+    batches.push_back({{"video", pixels.to(at::kByte).view({clips, frames, 16, 16, 3})}});
   }
   return batches;
 }
 
-// Rank 0's results of three steps.
-std::vector<StepResult> TrainAutoencoder(int ranks, at::Device device, std::string_view config) {
+// Rank 0's results of the first three steps that update.
+std::vector<StepResult> TrainAutoencoder(int ranks, at::Device device, const Overrides& overrides) {
   const test::TemporaryFolder folder;
-  const std::filesystem::path file = test::WriteTinyJob(folder.path(), config);
+  const std::filesystem::path file = test::WriteTinyJob(folder.path());
   std::vector<StepResult> results;
   test::RunRanksStrictly(ranks, device, [&](const parallel::Group& group) {
-    const test::RecipeFromFile job(file);
+    const test::RecipeFromFile job(file, overrides);
     Stepper stepper(*job.recipe, group, job.spec.train());
-    for (int step = 1; step <= 3; ++step) {
+    stepper.Initialize();
+    for (int step = 1; step <= 3;) {
       const int64_t reads_before = test::HostReads();
-      const StepResult result = stepper.Run(step, BatchesOf(group), /*request_stop=*/false);
+      const StepResult result = stepper.Run(step, BatchesOf(group));
       EXPECT_EQ(test::HostReads() - reads_before, device.is_cpu() ? 0 : 1);
+      if (result.outcome == StepResult::Outcome::kScaleLowered) continue;
       if (group.rank() == 0) results.push_back(result);
+      ++step;
     }
+    EXPECT_EQ(CheckReplicas(stepper, group), absl::OkStatus());
   });
   return results;
 }
@@ -47,29 +54,75 @@ void ExpectSameMetrics(const std::vector<StepResult>& actual,
   ASSERT_EQ(actual.size(), 3);
   ASSERT_EQ(expected.size(), 3);
   for (size_t i = 0; i < expected.size(); ++i) {
-    ASSERT_TRUE(actual[i].updated);
+    ASSERT_EQ(actual[i].outcome, StepResult::Outcome::kUpdated);
     for (const auto& [name, value] : expected[i].metrics) {
-      EXPECT_NEAR(actual[i].metrics.at(name), value, 1e-4 * value) << name << " of step " << i + 1;
+      EXPECT_NEAR(actual[i].metrics.at(name), value, 1e-4 * value) << name << ", step " << i + 1;
     }
   }
 }
 
-TEST(Stepper, AStepDoesNotDependOnTheNumberOfRanks) {
-  const std::vector<StepResult> alone = TrainAutoencoder(1, at::kCPU, "");
-  for (const int ranks : {2, 4}) ExpectSameMetrics(TrainAutoencoder(ranks, at::kCPU, ""), alone);
-}
+class PresetTest : public testing::TestWithParam<std::tuple<std::string, std::string>> {};
 
-TEST(Stepper, RunsOnAnotherDeviceWithOneReadByTheHost) {
-  for (const char* config : {"", "is_residual: true, patch_size: 2"}) {
-    ExpectSameMetrics(TrainAutoencoder(2, test::FakeDevice(), config),
-                      TrainAutoencoder(1, at::kCPU, config));
+TEST_P(PresetTest, FollowsOneProcessWithDropoutAndWithOrWithoutRecomputation) {
+  const auto& [preset, device_name] = GetParam();
+  const at::Device device = device_name == "fake" ? test::FakeDevice() : at::kCPU;
+  const std::string dropout = "autoencoder.model.config.dropout=0.3";
+  const std::vector<StepResult> plain = TrainAutoencoder(1, device, {dropout});
+  for (const int ranks : {1, 2, 4}) {
+    for (const std::string recompute : {"train.recompute=[]", "train.recompute=['*']"}) {
+      SCOPED_TRACE(absl::StrCat(ranks, " ranks, ", recompute));
+      ExpectSameMetrics(
+          TrainAutoencoder(ranks, device, {dropout, recompute, "train.parallel=" + preset}), plain);
+    }
   }
 }
 
-TEST(Stepper, DropoutFollowsTheKey) {
-  const std::vector<StepResult> first = TrainAutoencoder(1, at::kCPU, "dropout: 0.3");
-  EXPECT_EQ(TrainAutoencoder(1, at::kCPU, "dropout: 0.3").back().metrics, first.back().metrics);
-  EXPECT_NE(TrainAutoencoder(1, at::kCPU, "").back().metrics, first.back().metrics);
+INSTANTIATE_TEST_SUITE_P(All, PresetTest,
+                         testing::Combine(testing::Values("ddp", "zero1", "zero2", "fsdp", "hsdp"),
+                                          testing::Values("cpu", "fake")),
+                         [](const auto& test) {
+                           return std::get<0>(test.param) + "_" + std::get<1>(test.param);
+                         });
+
+TEST(Stepper, AnotherDeviceGivesTheCpusSteps) {
+  ExpectSameMetrics(TrainAutoencoder(2, test::FakeDevice(), {"optimizer.offload=true"}),
+                    TrainAutoencoder(1, at::kCPU, {}));
+  const Overrides wan22{"autoencoder.model.config.is_residual=true",
+                        "autoencoder.model.config.patch_size=2"};
+  ExpectSameMetrics(TrainAutoencoder(2, test::FakeDevice(), wan22),
+                    TrainAutoencoder(1, at::kCPU, wan22));
+}
+
+TEST(Stepper, DropoutChangesTheSteps) {
+  EXPECT_NE(TrainAutoencoder(1, at::kCPU, {"autoencoder.model.config.dropout=0.3"}).back().metrics,
+            TrainAutoencoder(1, at::kCPU, {}).back().metrics);
+}
+
+TEST(Stepper, FrozenBlocksWorkShardedAndRecomputed) {
+  const std::string frozen = "optimizer.freeze=[encoder.*, decoder.up_blocks.1.*, '*.gamma']";
+  ExpectSameMetrics(
+      TrainAutoencoder(2, at::kCPU, {frozen, "train.parallel=fsdp", "train.recompute=['*']"}),
+      TrainAutoencoder(1, at::kCPU, {frozen}));
+}
+
+TEST(Stepper, SixteenBitStepsStayNearFp32AndDoNotDependOnSharding) {
+  const std::vector<StepResult> exact = TrainAutoencoder(1, at::kCPU, {});
+  for (const std::string precision : {"train.precision=bf16", "train.precision=fp16"}) {
+    SCOPED_TRACE(precision);
+    const std::vector<StepResult> rounded = TrainAutoencoder(1, at::kCPU, {precision});
+    const Overrides sharded{precision, "train.parallel=fsdp", "train.recompute=['*']"};
+    const std::vector<StepResult> on_device = TrainAutoencoder(2, test::FakeDevice(), sharded);
+    for (size_t i = 0; i < exact.size(); ++i) {
+      const double loss = exact[i].metrics.at("loss");
+      EXPECT_NE(rounded.at(i).metrics.at("loss"), loss);
+      EXPECT_NEAR(rounded.at(i).metrics.at("loss"), loss, 0.02 * loss);
+      EXPECT_NEAR(on_device.at(i).metrics.at("loss"), loss, 0.02 * loss);
+    }
+    // After an update, the order of a sum can decide which way a weight rounds to 16 bits.
+    const double norm = rounded.at(0).metrics.at("grad_norm");
+    EXPECT_NEAR(TrainAutoencoder(2, at::kCPU, sharded).at(0).metrics.at("grad_norm"), norm,
+                1e-4 * norm);
+  }
 }
 
 TEST(FakeDevice, RefusesCpuTensorsAndCountsReads) {
@@ -78,90 +131,6 @@ TEST(FakeDevice, RefusesCpuTensorsAndCountsReads) {
   const int64_t before = test::HostReads();
   EXPECT_EQ((x + x).sum().item<float>(), 4);
   EXPECT_EQ(test::HostReads() - before, 1);
-}
-
-// Two parts of one number each. The second is trained on even steps only, by a second phase whose
-// loss also depends on the first.
-class TwoPartRecipe final : public Recipe {
- public:
-  struct Number : nn::Module {
-    nn::Parameter& x = AddParameter("x", {.shape = {1}, .mean = 2});
-  };
-
-  std::vector<Part> Parts() override {
-    v1::Optimizer optimizer;
-    optimizer.set_lr(0.5);
-    optimizer.set_eps(1e-8);
-    return {{"first", &first, optimizer}, {"second", &second, optimizer}};
-  }
-  std::vector<Phase> Phases(int64_t step) const override {
-    if (step % 2 == 1) return {{"a", {"first"}}};
-    return {{"a", {"first"}}, {"b", {"second"}}};
-  }
-  std::map<std::string, int64_t> Counts(const data::Batch& /*batch*/) const override {
-    return {{"batches", 1}};
-  }
-  std::vector<std::string> MetricNames() const override { return {"loss"}; }
-  Loss ComputeLoss(const LossInputs& inputs) override {
-    const at::Tensor other = inputs.phase.name == "a" ? inputs.batch.at("scale") : second.x.value;
-    const at::Tensor loss = (first.x.value * other).sum() / inputs.totals.at("batches");
-    return {loss, {{"loss", loss}}};
-  }
-
-  absl::Status CheckWeights() override { return absl::OkStatus(); }
-  absl::Status LoadWeights(const Cancelled& /*cancelled*/) override { return absl::OkStatus(); }
-  std::vector<std::string> ScoreNames() const override { return {}; }
-  Evaluation Evaluate(const data::Batch& /*batch*/) override { return {}; }
-  absl::Status Export(FileSystem& /*files*/, const std::filesystem::path& /*folder*/) override {
-    return absl::OkStatus();
-  }
-
-  Number first, second;
-};
-
-// Two ranks, each with one micro-batch.
-void WithTwoParts(const std::function<void(TwoPartRecipe&, Stepper&, int rank)>& body) {
-  test::RunRanksStrictly(2, at::kCPU, [&](const parallel::Group& group) {
-    TwoPartRecipe recipe;
-    v1::Train train;
-    train.set_micro_batches(2);
-    Stepper stepper(recipe, group, train);
-    body(recipe, stepper, group.rank());
-  });
-}
-
-std::vector<data::Batch> Scale(float scale) { return {{{"scale", at::full({1}, scale)}}}; }
-
-TEST(Stepper, EachPhaseTrainsOnlyItsOwnParts) {
-  WithTwoParts([](TwoPartRecipe& recipe, Stepper& stepper, int rank) {
-    const std::vector<data::Batch> batches = Scale(rank == 0 ? 3 : 5);
-    EXPECT_FALSE(stepper.Run(1, batches, false).metrics.contains("second/grad_norm"));
-    EXPECT_FLOAT_EQ(recipe.first.x.value.item<float>(), 1.5);
-    EXPECT_FLOAT_EQ(recipe.second.x.value.item<float>(), 2);
-    const StepResult both = stepper.Run(2, batches, false);
-    EXPECT_FLOAT_EQ(both.metrics.at("grad_norm"), 4);
-    EXPECT_FLOAT_EQ(both.metrics.at("second/grad_norm"), 1.5);
-    EXPECT_EQ(stepper.Snapshot().at("first").updates, 2);
-    EXPECT_EQ(stepper.Snapshot().at("second").updates, 1);
-  });
-}
-
-TEST(Stepper, OneRanksRequestStopsAll) {
-  WithTwoParts([](TwoPartRecipe& /*recipe*/, Stepper& stepper, int rank) {
-    EXPECT_FALSE(stepper.Run(1, Scale(1), false).stop_requested);
-    EXPECT_TRUE(stepper.Run(2, Scale(1), rank == 1).stop_requested);
-  });
-}
-
-TEST(Stepper, OneRanksNaNChangesNoRanksWeights) {
-  WithTwoParts([](TwoPartRecipe& recipe, Stepper& stepper, int rank) {
-    const StepResult result =
-        stepper.Run(2, Scale(rank == 1 ? std::numeric_limits<float>::quiet_NaN() : 1), false);
-    EXPECT_FALSE(result.updated);
-    EXPECT_THAT(result.non_finite_micro_batches, testing::ElementsAre(1));
-    EXPECT_EQ(recipe.first.x.value.item<float>(), 2);
-    EXPECT_EQ(recipe.second.x.value.item<float>(), 2);
-  });
 }
 
 }  // namespace

@@ -8,9 +8,8 @@
 namespace vtrain::test {
 
 // Writes job.yaml for a very small autoencoder, which reads `clips` and writes `run` beside it.
-inline std::filesystem::path WriteTinyJob(const std::filesystem::path& folder,
-                                          std::string_view more_config = "") {
-  CHECK_OK(FileSystem().WriteFile(folder / "job.yaml", absl::StrCat(R"(
+inline std::filesystem::path WriteTinyJob(const std::filesystem::path& folder) {
+  CHECK_OK(FileSystem().WriteFile(folder / "job.yaml", R"(
 output: run
 data:
   train: [{path: clips}]
@@ -22,8 +21,8 @@ eval: {every: 3}
 checkpoint: {every: 2, keep: 2}
 autoencoder:
   loss: {pixel_error: l2}  # Under L1, a rounding difference can flip the sign of a gradient.
-  model: {architecture: wan, config: {base_dim: 4, num_res_blocks: 1, )",
-                                                                    more_config, "}}\n")));
+  model: {architecture: wan, config: {base_dim: 4, num_res_blocks: 1}}
+)"));
   return folder / "job.yaml";
 }
 

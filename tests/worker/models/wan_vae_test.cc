@@ -6,7 +6,6 @@
 
 #include "tests/support/tensors.h"
 #include "worker/models/registry.h"
-#include "worker/parallel/flat_parameters.h"
 
 namespace vtrain::models {
 namespace {
@@ -21,7 +20,7 @@ TEST(WanVae, LaterFramesDoNotChangeEarlierOnes) {
   for (const char* config : {R"({"base_dim": 4, "num_res_blocks": 1})",
                              R"({"base_dim": 4, "is_residual": true, "patch_size": 2})"}) {
     const auto model = Create(config);
-    parallel::FlatParameters(*model, test::BestDevice()).InitializeRandomly(RandomKey(1));
+    test::Materialize(*model, test::BestDevice());
     const auto reconstruct = [&](const at::Tensor& video) {
       return model->Decode(model->Encode(video).chunk(2, -1)[0]);
     };
@@ -34,7 +33,7 @@ TEST(WanVae, LaterFramesDoNotChangeEarlierOnes) {
 
 TEST(WanVae, DropsOutInTrainingOnly) {
   const auto model = Create(R"({"base_dim": 4, "dropout": 0.5})");
-  parallel::FlatParameters(*model, at::kCPU).InitializeRandomly(RandomKey(1));
+  test::Materialize(*model, at::kCPU);
   const at::Tensor video = at::ones({1, 1, 8, 8, 3});
   EXPECT_FALSE(model->Encode(video).equal(model->Encode(video)));
   model->SetTraining(false);

@@ -4,6 +4,7 @@
 
 #include "tests/support/tensors.h"
 #include "worker/optim/adamw.h"
+#include "worker/optim/loss_scale.h"
 #include "worker/optim/schedule.h"
 
 namespace vtrain::optim {
@@ -16,14 +17,15 @@ TEST(AdamW, WithClippingMatchesLibTorch) {
       {expected}, torch::optim::AdamWOptions(0.01).betas({0.8, 0.95}).eps(1e-3).weight_decay(0.1));
   const at::Tensor values = expected.detach().clone().to(test::BestDevice());
   const at::Tensor gradients = at::zeros_like(values);
-  const AdamW adamw(values, gradients, {0.8, 0.95, 1e-3, 0.1});
+  const AdamW adamw(values, gradients, {{0, 600, 1, 0.1}, {600, 401, 1, 0.1}},
+                    {0.8, 0.95, 1e-3, /*offload=*/true});
   constexpr double kLimit = 150;  // Exceeded from the fifth update on.
   for (int update = 1; update <= 10; ++update) {
     expected.mutable_grad() = update * at::randn({1001});
     gradients.copy_(expected.grad());
     torch::nn::utils::clip_grad_norm_(expected, kLimit);
     oracle.step();
-    ClipGradients(gradients, gradients.norm().item<double>(), kLimit);
+    gradients.mul_(ClippingFactor(gradients.norm().item<double>(), kLimit));
     adamw.Update(update, 0.01);
   }
   EXPECT_TRUE(test::Close(values, expected, 1e-6));
@@ -44,6 +46,19 @@ TEST(Schedule, DecaysTowardsZeroAtTheEnd) {
   EXPECT_DOUBLE_EQ(schedule.Rate(3), 2);
   EXPECT_DOUBLE_EQ(schedule.Rate(7), 1);
   EXPECT_NEAR(schedule.Rate(10), 0.0761205, 1e-6);
+  schedule.floor = 1;
+  EXPECT_DOUBLE_EQ(schedule.Rate(7), 1.5);
+}
+
+TEST(LossScale, DoublesAfterALongCleanRunAndHasAFloor) {
+  LossScale scale;
+  EXPECT_TRUE(scale.Lower());
+  for (int step = 1; step < LossScale::kStepsToGrow; ++step) scale.NoteCleanStep();
+  EXPECT_EQ(scale.value, 32768);
+  scale.NoteCleanStep();
+  EXPECT_EQ(scale.value, 65536);
+  while (scale.Lower()) continue;
+  EXPECT_EQ(scale.value, LossScale::kSmallest);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include "tests/support/strict_backend.h"
 #include "tests/support/tensors.h"
-#include "worker/nn/block.h"
+#include "worker/parallel/recompute.h"
 
 namespace vtrain::parallel {
 namespace {
@@ -14,9 +14,15 @@ constexpr int64_t kWidth = 100;
 constexpr int kBlocks = 4;
 
 class Scale final : public nn::Block {
+ public:
+  mutable int runs = 0;
+
  private:
+  // The bias goes unused in every other sample.
   nn::Tensors Forward(const nn::Tensors& inputs) const override {
-    return {inputs[0] * weight_.value + bias_.value};
+    ++runs;
+    const at::Tensor scaled = inputs[0] * weight_.value;
+    return {inputs[0].dim() == 1 ? scaled : scaled + bias_.value};
   }
   nn::Parameter& weight_ = AddParameter("weight", {.shape = {kWidth}, .mean = 1, .spread = 0.5});
   nn::Parameter& bias_ = AddParameter("bias", {.shape = {kWidth}, .spread = 0.5});
@@ -25,88 +31,159 @@ class Scale final : public nn::Block {
 class Stack final : public nn::Module {
  public:
   Stack() {
-    for (int i = 0; i < kBlocks; ++i) Add<Scale>(std::to_string(i));
+    for (int i = 0; i < kBlocks; ++i) blocks.push_back(&Add<Scale>(std::to_string(i)));
   }
 
-  // Sample n leaves out block n, so that ranks use different parameters.
-  at::Tensor Loss(int sample, at::Device device = at::kCPU) {
+  // Block 1 runs twice, and no input needs a gradient.
+  at::Tensor Loss(int sample, at::Device device = at::kCPU) const {
     at::Tensor x = at::full({kWidth}, sample + 1.0, at::device(device));
-    for (const auto& [name, block] : Blocks()) {
-      if (name != std::to_string(sample)) x = (*block)(x);
-    }
-    return x.square().sum();
+    if (sample % 2 == 0) x = x.unsqueeze(0);
+    for (const int block : {0, 1, 2, 1, 3}) x = (*blocks[block])(x);
+    return (x * outside_.value).square().sum();
   }
+
+  std::vector<Scale*> blocks;
+
+ private:
+  nn::Parameter& outside_ = AddParameter("outside", {.shape = {1}, .mean = 0.5});
 };
 
-at::Tensor SummedGradients(int samples) {
-  Stack stack;
-  const FlatParameters flat(stack, at::kCPU);
-  flat.InitializeRandomly(RandomKey(1));
-  for (int sample = 0; sample < samples; ++sample) stack.Loss(sample).backward();
-  return flat.gradients();
+ShardedModule& Place(Sharder& sharder, nn::Module& module) {
+  ShardedModule& placed = sharder.Place(module);
+  for (const ShardedModule::Slice& slice : placed.slices()) {
+    const at::Tensor whole = nn::InitialValue(slice.named, RandomKey(1));
+    slice.In(placed.master()).copy_(whole.narrow(0, slice.begin, slice.count));
+  }
+  return placed;
 }
 
-// Two samples a rank.
-void ExpectSumOfAllSamples(const Group& group) {
+// Two samples a rank, against plain autograd.
+void ExpectSumOfAllSamples(const Group& group, const ShardingOptions& options, bool recompute) {
+  Stack plain;
+  test::Materialize(plain, at::kCPU);
+  for (int sample = 0; sample < 2 * group.size(); ++sample) plain.Loss(sample).backward();
+  std::map<std::string, at::Tensor> expected;
+  at::Tensor expected_squares = at::zeros({});
+  for (const nn::NamedParameter& named : plain.Parameters()) {
+    expected[named.name] = named.parameter->value.grad();
+    expected_squares += expected[named.name].square().sum();
+  }
+
   Stack stack;
-  Sharder sharder(group);
-  const FlatParameters& flat = sharder.Place(stack);
-  flat.InitializeRandomly(RandomKey(1));
-  sharder.Backward(stack.Loss(group.rank(), group.device()), {{&flat, false}});
-  sharder.Backward(stack.Loss(group.rank() + group.size(), group.device()), {{&flat, true}});
-  sharder.FinishReduction();
-  EXPECT_TRUE(test::Close(flat.gradients(), SummedGradients(2 * group.size()), 1e-6));
-  const at::Tensor squares = sharder.OwnedGradients(flat).square().sum();
+  if (recompute) std::ranges::for_each(stack.blocks, [](Scale* block) { Recompute(*block); });
+  Sharder sharder(group, options);
+  ShardedModule& placed = Place(sharder, stack);
+  sharder.Begin();
+  sharder.Backward(stack.Loss(group.rank(), group.device()), {{&placed, false}});
+  sharder.Backward(stack.Loss(group.rank() + group.size(), group.device()), {{&placed, true}});
+  sharder.End();
+  const double tolerance = options.reduce_type == at::kFloat ? 1e-5 : 2e-2;
+  for (const ShardedModule::Slice& slice : placed.slices()) {
+    EXPECT_TRUE(test::Close(slice.In(placed.gradients()),
+                            expected[slice.named.name].narrow(0, slice.begin, slice.count),
+                            tolerance))
+        << slice.named.name;
+  }
+  const at::Tensor squares = placed.OwnedGradients().square().sum();
   group.Sum(squares);
-  EXPECT_TRUE(test::Close(squares, flat.gradients().square().sum(), 1e-5));
+  EXPECT_TRUE(test::Close(squares, expected_squares, tolerance));
+  EXPECT_EQ(stack.blocks[0]->runs, recompute ? 4 : 2);
 }
 
-TEST(Sharder, SumsGradientsWhenRanksUseDifferentParameters) {
-  for (const int size : {1, 2, 3}) test::RunRanksStrictly(size, at::kCPU, ExpectSumOfAllSamples);
+TEST(Sharder, SumsGradientsHoweverItShards) {
+  const std::pair<int, ShardingOptions> cases[] = {
+      {1, {}},
+      {3, {}},
+      {3, {3}},
+      {3, {3, true}},
+      {3, {3, true, true}},
+      {6, {2, true, true}},
+      {2, {.reduce_type = at::kBFloat16}},
+      {2, {2, true, true, at::kFloat, at::kBFloat16}},
+  };
+  for (const auto& entry : cases) {
+    for (const bool recompute : {false, true}) {
+      test::RunRanksStrictly(entry.first, at::kCPU, [&](const Group& group) {
+        ExpectSumOfAllSamples(group, entry.second, recompute);
+      });
+    }
+  }
 }
 
 TEST(Sharder, SumsGradientsOverTheRealBackend) {
   const Group group =
       Group::Connect({.store = c10::make_intrusive<c10d::HashStore>()}, test::BestDevice());
-  ExpectSumOfAllSamples(group);
+  ExpectSumOfAllSamples(group, {}, /*recompute=*/true);
   EXPECT_EQ(group.FromRankZero(-5), -5);
+  const at::Tensor whole = at::zeros({2}, at::device(group.device()));
+  group.StartGather(whole, at::ones_like(whole))->wait();
+  group.StartSumOfShare(whole)->wait();
+  EXPECT_TRUE(whole.equal(at::ones_like(whole)));
   group.Close();
 }
 
-TEST(Sharder, SendsDuringTheLastBackwardPassOnly) {
-  test::RunRanksStrictly(1, at::kCPU, [](const Group& group) {
-    Stack stack;
-    Sharder sharder(group);
-    const FlatParameters& flat = sharder.Place(stack);
-    int64_t sent_before_first_block = -1;
-    stack.Blocks().front().second->Wrap([&](const auto& inner, const nn::Tensors& inputs) {
-      nn::Tensors outputs = inner(inputs);
-      outputs[0].register_hook(
-          [&](const at::Tensor&) { sent_before_first_block = test::CollectivesStarted(); });
-      return outputs;
+TEST(Sharder, WholeGradientsTravelDuringTheLastBackwardPassOnly) {
+  for (const int shard_ranks : {1, 2}) {
+    test::RunRanksStrictly(2, at::kCPU, [&](const Group& group) {
+      Stack stack;
+      Sharder sharder(group, {shard_ranks});
+      ShardedModule& placed = Place(sharder, stack);
+      int64_t started_at_first_block = -1;
+      stack.blocks[0]->Wrap([&](const auto& inner, const nn::Tensors& inputs) {
+        nn::Tensors outputs = inner(inputs);
+        outputs[0].register_hook(
+            [&](const at::Tensor&) { started_at_first_block = test::CollectivesStarted(); });
+        return outputs;
+      });
+      sharder.Begin();
+      const int64_t gathers = test::CollectivesStarted();
+      sharder.Backward(stack.Loss(0), {{&placed, false}});
+      EXPECT_EQ(test::CollectivesStarted(), gathers);
+      sharder.Backward(stack.Loss(0), {{&placed, true}});
+      sharder.End();
+      EXPECT_EQ(started_at_first_block - gathers, kBlocks - 1);
     });
-    sharder.Backward(stack.Loss(kBlocks), {{&flat, false}});
-    EXPECT_EQ(test::CollectivesStarted(), 0);
-    sharder.Backward(stack.Loss(kBlocks), {{&flat, true}});
-    sharder.FinishReduction();
-    EXPECT_EQ(sent_before_first_block, kBlocks - 1);
-    EXPECT_EQ(test::CollectivesStarted(), kBlocks);
+  }
+}
+
+TEST(Sharder, HoldsTheRunningBlockAndTheNextOneOnly) {
+  test::RunRanksStrictly(2, at::kCPU, [](const Group& group) {
+    Stack stack;
+    const auto held = [&] {
+      std::string names;
+      for (const auto& [name, block] : stack.Blocks()) {
+        if (block->Parameters()[0].parameter->value.storage().nbytes() > 0) names += name;
+      }
+      return names;
+    };
+    std::string while_second_ran;
+    stack.blocks[1]->Wrap([&](const auto& inner, const nn::Tensors& inputs) {
+      if (while_second_ran.empty()) while_second_ran = held();
+      return inner(inputs);
+    });
+    Sharder sharder(group, {2, true, true});
+    ShardedModule& placed = Place(sharder, stack);
+    sharder.Begin();
+    sharder.Backward(stack.Loss(0), {{&placed, true}});
+    sharder.End();
+    EXPECT_EQ(while_second_ran, "12");
+    EXPECT_EQ(held(), "");
   });
 }
 
 TEST(Sharder, LeavesOtherModulesGradientsAlone) {
-  test::RunRanksStrictly(1, at::kCPU, [](const Group& group) {
+  test::RunRanksStrictly(2, at::kCPU, [](const Group& group) {
     Stack trained;
     Stack other;
-    Sharder sharder(group);
-    const FlatParameters& trained_flat = sharder.Place(trained);
-    const FlatParameters& other_flat = sharder.Place(other);
-    trained_flat.InitializeRandomly(RandomKey(1));
-    other_flat.InitializeRandomly(RandomKey(2));
-    sharder.Backward(trained.Loss(0) * other.Loss(0), {{&trained_flat, true}});
-    sharder.FinishReduction();
-    EXPECT_TRUE(trained_flat.gradients().any().item<bool>());
-    EXPECT_FALSE(other_flat.gradients().any().item<bool>());
+    Sharder sharder(group, {2, true, true});
+    ShardedModule& placed = Place(sharder, trained);
+    const ShardedModule& bystander = Place(sharder, other);
+    sharder.Begin();
+    const at::Tensor first = trained.Loss(0);
+    sharder.Backward(first * other.Loss(0), {{&placed, true}});
+    sharder.End();
+    EXPECT_TRUE(placed.gradients().any().item<bool>());
+    EXPECT_FALSE(bystander.gradients().any().item<bool>());
   });
 }
 

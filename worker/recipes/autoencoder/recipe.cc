@@ -28,17 +28,18 @@ class AutoencoderRecipe final : public engine::Recipe {
   std::vector<engine::Part> Parts() override { return {{kPart, model_.get(), spec_.optimizer()}}; }
 
   absl::Status CheckWeights() override {
-    if (source().empty() || checkpoint::IsHubName(source())) return absl::OkStatus();
-    checkpoint::NamedShapes shapes;
-    for (const auto& named : model_->Parameters()) shapes[named.name] = named.parameter->shape;
-    VT_ASSIGN_OR_RETURN(const auto weights, ReadWeights([] { return false; }));
-    return About(kFromKey, checkpoint::CheckMatch(weights, shapes, MayLack()));
+    if (checkpoint::IsHubName(source())) return absl::OkStatus();
+    return InitialWeights([] { return false; }).status();
   }
 
-  absl::Status LoadWeights(const Cancelled& cancelled) override {
-    if (source().empty()) return absl::OkStatus();
-    VT_ASSIGN_OR_RETURN(const auto weights, ReadWeights(cancelled));
-    return About(kFromKey, checkpoint::CopyMatching(weights, Weights(), MayLack()));
+  absl::StatusOr<engine::PartWeights> InitialWeights(const Cancelled& cancelled) override {
+    if (source().empty()) return engine::PartWeights();
+    VT_ASSIGN_OR_RETURN(const auto weights,
+                        About(kFromKey, checkpoint::ReadPretrainedWeights(source(), cancelled)));
+    const auto& may_lack = spec_.autoencoder().model().allow_missing();
+    VT_RETURN_IF_ERROR(About(kFromKey, checkpoint::CheckMatch(weights, Parts().front().Shapes(),
+                                                              {may_lack.begin(), may_lack.end()})));
+    return engine::PartWeights{{kPart, weights}};
   }
 
   std::vector<engine::Phase> Phases(int64_t /*step*/) const override {
@@ -55,9 +56,9 @@ class AutoencoderRecipe final : public engine::Recipe {
   engine::Loss ComputeLoss(const engine::LossInputs& inputs) override {
     const v1::AutoencoderLoss& options = spec_.autoencoder().loss();
     const at::Tensor video = ToSignedUnit(inputs.batch.at("video"));
-    const Posterior posterior(model_->Encode(video));
+    const Posterior posterior(Encode(video));
     const at::Tensor reconstruction =
-        model_->Decode(posterior.Sample(inputs.NoiseLike(posterior.mean, "posterior")));
+        Decode(posterior.Sample(inputs.NoiseLike(posterior.mean, "posterior")));
     const at::Tensor nll =
         NegativeLogLikelihood(video, reconstruction, options) / inputs.totals.at("frames");
     const at::Tensor kl = posterior.KlDivergence() / inputs.totals.at("clips");
@@ -72,7 +73,7 @@ class AutoencoderRecipe final : public engine::Recipe {
 
   engine::Evaluation Evaluate(const data::Batch& batch) override {
     const at::Tensor& pixels = batch.at("video");
-    const at::Tensor decoded = model_->Decode(Posterior(model_->Encode(ToSignedUnit(pixels))).mean);
+    const at::Tensor decoded = Decode(Posterior(Encode(ToSignedUnit(pixels))).mean);
     const at::Tensor original = pixels[0].to(at::kFloat) / 255;
     const at::Tensor reconstruction = (decoded[0].clamp(-1, 1) + 1) / 2;
     engine::Evaluation evaluation{
@@ -82,33 +83,27 @@ class AutoencoderRecipe final : public engine::Recipe {
     return evaluation;
   }
 
-  absl::Status Export(FileSystem& files, const std::filesystem::path& folder) override {
+  absl::Status Export(FileSystem& files, const std::filesystem::path& folder,
+                      const engine::PartWeights& weights) override {
     nlohmann::json config = model_->Config();
     config["_class_name"] =
         models::AutoencoderNamed(spec_.autoencoder().model().architecture()).diffusers_class;
-    return checkpoint::WritePretrained(files, folder, config, Weights());
+    return checkpoint::WritePretrained(files, folder, config, weights.at(kPart));
   }
 
  private:
   const std::string& source() const { return spec_.autoencoder().model().from(); }
 
-  std::vector<std::string> MayLack() const {
-    const auto& patterns = spec_.autoencoder().model().allow_missing();
-    return {patterns.begin(), patterns.end()};
-  }
-
   bool FitsSsim() const {
     return std::min(spec_.data().clip().height(), spec_.data().clip().width()) >= eval::kSsimWindow;
   }
 
-  absl::StatusOr<engine::NamedTensors> ReadWeights(const Cancelled& cancelled) const {
-    return About(kFromKey, checkpoint::ReadPretrainedWeights(source(), cancelled));
+  // Only the model runs in the job's precision; the posterior and the loss are in fp32.
+  at::Tensor Encode(const at::Tensor& video) const {
+    return model_->Encode(video.to(engine::ComputeType(spec_.train().precision()))).to(at::kFloat);
   }
-
-  engine::NamedTensors Weights() const {
-    engine::NamedTensors weights;
-    for (const auto& named : model_->Parameters()) weights[named.name] = named.parameter->value;
-    return weights;
+  at::Tensor Decode(const at::Tensor& latent) const {
+    return model_->Decode(latent.to(engine::ComputeType(spec_.train().precision()))).to(at::kFloat);
   }
 
   v1::JobSpec spec_;

@@ -1,0 +1,82 @@
+#include "common/spec_combinations.h"
+
+#include "common/status.h"
+
+namespace vtrain::spec {
+namespace {
+
+absl::Status CheckAutoencoder(const v1::Autoencoder& recipe) {
+  const v1::Model& model = recipe.model();
+  if (model.architecture().empty() && model.from().empty()) {
+    return Invalid("autoencoder.model: needs 'architecture' or 'from'");
+  }
+  if (model.from().empty() && !model.allow_missing().empty()) {
+    return Invalid("autoencoder.model.allow_missing: has no effect without 'from'");
+  }
+  if (recipe.loss().perceptual_weight() != 0) {
+    return Invalid("autoencoder.loss.perceptual_weight: must be 0; vtrain has no LPIPS loss");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckTrain(const v1::Train& train, int workers) {
+  if (train.has_steps() == train.has_epochs()) {
+    return Invalid("train: needs either 'steps' or 'epochs'");
+  }
+  if (train.micro_batches() % workers != 0) {
+    return Invalid("resources.workers: ", workers, " does not divide train.micro_batches, ",
+                   train.micro_batches());
+  }
+  if (train.has_shard_workers() && train.parallel() != v1::PARALLEL_HSDP) {
+    return Invalid("train.shard_workers: has no effect unless train.parallel is hsdp");
+  }
+  if (train.has_shard_workers() && workers % train.shard_workers() != 0) {
+    return Invalid("train.shard_workers: must divide resources.workers, ", workers);
+  }
+  if (train.reduce_precision() == v1::PRECISION_FP16) {
+    return Invalid("train.reduce_precision: sums would overflow fp16; use fp32 or bf16");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOptimizer(const v1::Optimizer& optimizer) {
+  if (optimizer.warmup_steps() > 0 && optimizer.warmup_ratio() > 0) {
+    return Invalid("optimizer.warmup_ratio: give this or warmup_steps, not both");
+  }
+  if (optimizer.min_lr() > optimizer.lr()) return Invalid("optimizer.min_lr: is above lr");
+  if (optimizer.min_lr() > 0 && optimizer.schedule() == v1::SCHEDULE_CONSTANT) {
+    return Invalid("optimizer.min_lr: has no effect on a constant schedule");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckStart(const v1::JobSpec& spec) {
+  const v1::ResumeFrom& resume = spec.resume_from();
+  if (resume.checkpoint().empty() &&
+      resume.fresh_parts_size() + resume.fresh_optimizers_size() > 0) {
+    return Invalid("resume_from.checkpoint: is required");
+  }
+  if (spec.ema().decay() == 0 && spec.ema().start_step() > 0) {
+    return Invalid("ema.start_step: has no effect without ema.decay");
+  }
+  if (!spec.data().validation().empty()) return absl::OkStatus();
+  if (spec.train().has_steps() && spec.train().steps() == 0) {
+    return Invalid("train.steps: with 0 the job only evaluates, which needs data.validation");
+  }
+  if (!spec.checkpoint().best_metric().empty()) {
+    return Invalid("checkpoint.best_metric: needs data.validation");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckCombinations(const v1::JobSpec& spec) {
+  if (!spec.has_autoencoder()) return Invalid("autoencoder: is required; a job needs a recipe");
+  VT_RETURN_IF_ERROR(CheckAutoencoder(spec.autoencoder()));
+  VT_RETURN_IF_ERROR(CheckTrain(spec.train(), spec.resources().workers()));
+  VT_RETURN_IF_ERROR(CheckOptimizer(spec.optimizer()));
+  return CheckStart(spec);
+}
+
+}  // namespace vtrain::spec

@@ -1,0 +1,51 @@
+#include "worker/engine/replica_check.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "common/status.h"
+
+namespace vtrain::engine {
+namespace {
+
+// Integer sums are exact in any order, and any one changed bit changes them.
+void AddBits(const at::Tensor& flat, const at::Tensor& sum) {
+  const at::ScalarType bits = flat.element_size() == 2 ? at::kShort : at::kInt;
+  for (const at::Tensor& piece : flat.split(1 << 22)) sum.add_(piece.view(bits).sum());
+}
+
+// Ranks first, first + stride, ... should have equal checksums.
+absl::Status Compare(const at::Tensor& checksums, int first, int stride) {
+  std::vector<int64_t> values;
+  for (int64_t rank = first; rank < checksums.numel(); rank += stride) {
+    values.push_back(checksums[rank].item<int64_t>());
+  }
+  const auto votes = [&](int64_t value) { return std::ranges::count(values, value); };
+  const auto usual = std::ranges::max_element(values, {}, votes);
+  const auto odd = std::ranges::find_if(values, [&](int64_t value) { return value != *usual; });
+  if (odd == values.end()) return absl::OkStatus();
+  return Damaged("the weights of worker ", first + stride * (odd - values.begin()),
+                 " differ from those of worker ", first + stride * (usual - values.begin()),
+                 ", which points to faulty memory or a faulty link");
+}
+
+}  // namespace
+
+absl::Status CheckReplicas(Stepper& stepper, const parallel::Group& group) {
+  const at::Tensor sums = at::zeros({2, group.size()}, at::device(group.device()).dtype(at::kLong));
+  stepper.sharder().Begin();
+  stepper.sharder().End();
+  for (const PartState& part : stepper.parts()) {
+    AddBits(part.module().master(), sums[0][group.rank()]);
+    for (const parallel::Unit& unit : part.module().units()) {
+      if (unit.resident()) AddBits(unit.whole(), sums[1][group.rank()]);
+    }
+  }
+  group.Sum(sums);
+  const at::Tensor all = sums.cpu();
+  const int shards = stepper.sharder().mesh().options.shard_ranks;
+  for (int shard = 0; shard < shards; ++shard) VT_RETURN_IF_ERROR(Compare(all[0], shard, shards));
+  return Compare(all[1], 0, 1);
+}
+
+}  // namespace vtrain::engine

@@ -1,0 +1,71 @@
+#include "worker/engine/spec_names.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "common/nearest.h"
+#include "common/pattern.h"
+#include "common/status.h"
+
+namespace vtrain::engine {
+namespace {
+
+// The names of one kind of thing.
+struct Names {
+  template <typename Wanted>
+  absl::Status Check(std::string_view key, const Wanted& wanted, bool as_patterns) const {
+    for (const std::string& one : wanted) {
+      const auto meant = [&](const std::string& name) {
+        return as_patterns ? Matches(one, name) : one == name;
+      };
+      if (std::ranges::any_of(all, meant)) continue;
+      return Invalid(key, ": '", one, "' matches no ", kind, "; the nearest is '",
+                     Nearest(one, all), "'");
+    }
+    return absl::OkStatus();
+  }
+
+  std::string kind;
+  std::vector<std::string> all;
+};
+
+absl::Status CheckOptimizer(const Part& part) {
+  Names parameters{"parameter"};
+  for (const auto& named : part.module->Parameters()) parameters.all.push_back(named.name);
+  const auto& frozen = part.optimizer.freeze();
+  VT_RETURN_IF_ERROR(parameters.Check("optimizer.freeze", frozen, /*as_patterns=*/true));
+  if (std::ranges::all_of(parameters.all, [&](auto& name) { return MatchesAny(frozen, name); })) {
+    return Invalid("optimizer.freeze: leaves nothing to train");
+  }
+  std::vector<std::string> groups;
+  for (const v1::ParameterGroup& group : part.optimizer.groups()) groups.push_back(group.match());
+  return parameters.Check("optimizer.groups", groups, /*as_patterns=*/true);
+}
+
+}  // namespace
+
+absl::Status CheckNames(const v1::JobSpec& spec, Recipe& recipe) {
+  Names parts{"part"}, blocks{"block"}, scores{"score"};
+  for (const Part& part : recipe.Parts()) {
+    VT_RETURN_IF_ERROR(CheckOptimizer(part));
+    parts.all.push_back(part.name);
+    for (const auto& [name, block] : part.module->Blocks()) blocks.all.push_back(name);
+  }
+  VT_RETURN_IF_ERROR(
+      blocks.Check("train.recompute", spec.train().recompute(), /*as_patterns=*/true));
+  VT_RETURN_IF_ERROR(
+      parts.Check("resume_from.fresh_parts", spec.resume_from().fresh_parts(), false));
+  VT_RETURN_IF_ERROR(
+      parts.Check("resume_from.fresh_optimizers", spec.resume_from().fresh_optimizers(), false));
+  for (const v1::InitFrom& source : spec.init_from()) {
+    if (source.part().empty()) continue;
+    VT_RETURN_IF_ERROR(parts.Check("init_from", std::vector{source.part()}, false));
+  }
+  if (spec.checkpoint().best_metric().empty()) return absl::OkStatus();
+  for (const std::string& name : recipe.ScoreNames()) scores.all.push_back("val/" + name);
+  return scores.Check("checkpoint.best_metric", std::vector{spec.checkpoint().best_metric()},
+                      false);
+}
+
+}  // namespace vtrain::engine

@@ -1,0 +1,36 @@
+#include "worker/export_command.h"
+
+#include <unistd.h>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "common/spec_loader.h"
+#include "common/spec_rules.h"
+#include "common/status.h"
+#include "worker/checkpoint/checkpoint.h"
+#include "worker/engine/export.h"
+#include "worker/recipes/registry.h"
+
+namespace vtrain::worker {
+
+absl::Status Export(const ExportRequest& request) {
+  std::filesystem::path folder = std::filesystem::absolute(request.folder);
+  if (!folder.has_filename()) folder = folder.parent_path();
+  if (Exists(folder)) return Invalid(request.folder, " already exists");
+  VT_ASSIGN_OR_RETURN(const auto source, checkpoint::Locate(request.checkpoint));
+  VT_ASSIGN_OR_RETURN(const spec::LoadedSpec loaded, spec::Load(source / "spec.yaml"));
+  VT_ASSIGN_OR_RETURN(v1::JobSpec spec, spec::Resolve(loaded.spec));
+  VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &loaded.spec));
+  v1::Weights weights = request.weights == "ema" ? v1::WEIGHTS_EMA : v1::WEIGHTS_LIVE;
+  if (request.weights.empty()) weights = engine::ExportedWeights(spec);
+
+  FileSystem files;
+  const std::filesystem::path staged = absl::StrCat(folder.string(), ".partial-", getpid());
+  VT_RETURN_IF_ERROR(files.EnsureFolder(staged));
+  const absl::Cleanup tidy = [&] { files.RemoveAll(staged).IgnoreError(); };
+  VT_RETURN_IF_ERROR(engine::ExportCheckpoint(*recipe, source, weights, files, staged));
+  VT_RETURN_IF_ERROR(files.SyncFolder(staged));
+  return files.Publish(staged, folder);
+}
+
+}  // namespace vtrain::worker

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include <absl/status/status.h>
+
+namespace vtrain::worker {
+
+struct ExportRequest {
+  std::string checkpoint;  // Or a run, for its newest.
+  std::string folder;      // Must not exist.
+  std::string weights;     // "live", "ema", or "" for what the run's spec says.
+};
+
+// The folder appears whole or not at all.
+absl::Status Export(const ExportRequest& request);
+
+}  // namespace vtrain::worker
