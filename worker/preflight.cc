@@ -41,6 +41,9 @@ absl::Status CheckResumedRun(v1::JobSpec& spec, const checkpoint::RunFolder& run
         "optimizer: the run in the output folder has no steps left for a change to act "
         "on; raise train.steps, or choose another output");
   }
+  if (spec.train().steps() == step && spec.ema().decay() != before.ema().decay()) {
+    return Invalid("ema.decay: the run in the output folder has no steps left to average");
+  }
   return absl::OkStatus();
 }
 

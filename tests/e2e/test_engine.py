@@ -90,10 +90,12 @@ def test_a_new_run_continues_a_chosen_checkpoint(workspace):
     workspace.train(source, "output=same")
     assert workspace.losses("same") == workspace.losses()[8:]
     assert workspace.weights("same") == workspace.weights()
-    warm = ("resume_from.fresh_optimizers=[autoencoder]", "optimizer.warmup_ratio=0.4")
+    thawed = workspace.train(source, "optimizer.freeze=[encoder.*]", "output=other", code=1)
+    assert "optimizer.freeze differs" in thawed.stderr
+    warm = ("resume_from.fresh_optimizers=[autoencoder]", "optimizer.warmup_ratio=1")
     workspace.train(source, *warm, "output=warm")
     assert workspace.losses("warm")[0] == workspace.losses()[8]
-    assert [line["lr"] for line in workspace.metrics("warm") if "lr" in line] == [2.5e-4, 5e-4]
+    assert [line["lr"] for line in workspace.metrics("warm") if "lr" in line] == [5e-4, 1e-3]
     workspace.train(source, "resume_from.fresh_parts=[autoencoder]", "output=fresh")
     assert workspace.metrics("fresh")[0] == {**workspace.metrics()[0], "step": 8}
 

@@ -1,5 +1,6 @@
 #include "tests/support/fake_device.h"
 
+#include <chrono>
 #include <set>
 #include <string>
 
@@ -50,8 +51,21 @@ struct Guard final : c10::impl::NoOpDeviceGuardImpl<kType> {
     return c10::Stream(c10::Stream::DEFAULT, at::Device(kType, 0));
   }
   c10::Stream exchangeStream(c10::Stream stream) const noexcept override { return stream; }
-  void record(void** /*event*/, const c10::Stream& /*stream*/, c10::DeviceIndex /*index*/,
-              c10::EventFlag /*flag*/) const override {}
+  // An event is the time at which it was recorded.
+  using Clock = std::chrono::steady_clock;
+  void record(void** event, const c10::Stream& /*stream*/, c10::DeviceIndex /*index*/,
+              c10::EventFlag /*flag*/) const override {
+    delete static_cast<Clock::time_point*>(
+        std::exchange(*event, new Clock::time_point(Clock::now())));
+  }
+  void destroyEvent(void* event, c10::DeviceIndex /*index*/) const noexcept override {
+    delete static_cast<Clock::time_point*>(event);
+  }
+  bool queryEvent(void* /*event*/) const override { return true; }
+  double elapsedTime(void* from, void* to, c10::DeviceIndex /*index*/) const override {
+    const auto span = *static_cast<Clock::time_point*>(to) - *static_cast<Clock::time_point*>(from);
+    return std::chrono::duration<double, std::milli>(span).count();
+  }
   void block(void* /*event*/, const c10::Stream& /*stream*/) const override {}
 };
 

@@ -101,7 +101,8 @@ json Describe(const Snapshot& snapshot, int shards) {
                 {"cursor", {{"position", snapshot.data_position}}},
                 {"counters", snapshot.counters}};
   for (const auto& [name, part] : snapshot.parts) {
-    json& entry = manifest["parts"][name] = {{"updates", part.updates}, {"shapes", part.shapes}};
+    json& entry = manifest["parts"][name] = {
+        {"updates", part.updates}, {"shapes", part.shapes}, {"first_step", part.first_step}};
     for (const auto& [kind, tensors] : part.tensors) {
       for (int i = 0; i < shards; ++i)
         entry["tensors"][kind].push_back(FileName(name, kind, {i, shards}));
@@ -223,6 +224,7 @@ absl::StatusOr<Snapshot> Load(const fs::path& folder) {
   for (const auto& [name, entry] : manifest.at("parts").items()) {
     Snapshot::Part& part = snapshot.parts[name];
     part.updates = entry.at("updates");
+    part.first_step = entry.at("first_step");
     part.shapes = entry.at("shapes");
     for (const auto& [kind, file_names] : entry.at("tensors").items()) {
       for (const std::string file_name : file_names) {

@@ -16,6 +16,8 @@ struct Snapshot {
     NamedShapes shapes;
     // By kind, such as "weights"; then by a parameter's name, or by SliceName for a piece of it.
     std::map<std::string, NamedTensors> tensors;
+    // The step after which its schedule began.
+    int64_t first_step = 0;
 
     // Fills the flat `to` with a parameter's elements from `begin` on, however they were sliced.
     absl::Status Read(const std::string& kind, const std::string& name, int64_t begin,

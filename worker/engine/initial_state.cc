@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/spec_fields.h"
+#include "common/spec_loader.h"
 #include "common/status.h"
 #include "worker/checkpoint/checkpoint.h"
 #include "worker/engine/export.h"
@@ -13,11 +14,6 @@ namespace vtrain::engine {
 namespace {
 
 using checkpoint::Snapshot;
-
-absl::StatusOr<Snapshot> Open(const std::string& checkpoint_or_run) {
-  VT_ASSIGN_OR_RETURN(const auto folder, checkpoint::Locate(checkpoint_or_run));
-  return checkpoint::Load(folder);
-}
 
 bool Lists(const google::protobuf::RepeatedPtrField<std::string>& names, const std::string& name) {
   return std::ranges::count(names, name) > 0;
@@ -46,7 +42,7 @@ absl::StatusOr<NamedTensors> Renamed(const NamedTensors& tensors, const v1::Init
 }
 
 absl::StatusOr<NamedTensors> ReadSource(const v1::InitFrom& source, const Part& part) {
-  VT_ASSIGN_OR_RETURN(const Snapshot snapshot, Open(source.checkpoint()));
+  VT_ASSIGN_OR_RETURN(const Snapshot snapshot, checkpoint::Load(source.checkpoint()));
   const std::string& name = source.source_part().empty() ? part.name : source.source_part();
   if (!snapshot.parts.contains(name)) return Invalid("the checkpoint has no part named ", name);
   VT_ASSIGN_OR_RETURN(const NamedTensors stored,
@@ -80,7 +76,9 @@ absl::Status ReadInitFrom(const v1::JobSpec& spec, Recipe& recipe, PartWeights& 
 absl::StatusOr<Snapshot> ReadResumeFrom(const v1::JobSpec& spec, Recipe& recipe) {
   const v1::ResumeFrom& resume = spec.resume_from();
   if (resume.checkpoint().empty()) return Snapshot();
-  VT_ASSIGN_OR_RETURN(Snapshot snapshot, Open(resume.checkpoint()));
+  VT_ASSIGN_OR_RETURN(Snapshot snapshot, checkpoint::Load(resume.checkpoint()));
+  VT_ASSIGN_OR_RETURN(const spec::LoadedSpec source,
+                      spec::Load(resume.checkpoint() + "/spec.yaml"));
   if (spec.train().has_steps() && spec.train().steps() <= snapshot.step) {
     return Invalid("it is at step ", snapshot.step, ", so train.steps must be above that");
   }
@@ -93,27 +91,48 @@ absl::StatusOr<Snapshot> ReadResumeFrom(const v1::JobSpec& spec, Recipe& recipe)
       return Invalid("it does not hold this job's ", part.name,
                      "; list that in fresh_parts, or use init_from");
     }
-    if (!Lists(resume.fresh_optimizers(), part.name)) continue;
-    snapshot.parts[part.name].updates = 0;
+    if (Lists(resume.fresh_optimizers(), part.name)) {
+      snapshot.parts[part.name].updates = 0;
+      snapshot.parts[part.name].first_step = snapshot.step;
+    } else if (!std::ranges::equal(source.spec.optimizer().freeze(), spec.optimizer().freeze())) {
+      // A thawed parameter would have empty moments and no bias correction, and so take huge steps.
+      return Invalid("its optimizer.freeze differs; list ", part.name, " in fresh_optimizers");
+    }
   }
   return snapshot;
 }
 
 }  // namespace
 
+absl::StatusOr<v1::JobSpec> PinSources(v1::JobSpec spec) {
+  const auto pin = [](const std::string& key, auto& source) -> absl::Status {
+    VT_ASSIGN_OR_RETURN(const auto folder, About(key, checkpoint::Locate(source.checkpoint())));
+    source.set_checkpoint(folder);
+    return absl::OkStatus();
+  };
+  for (int i = 0; i < spec.init_from_size(); ++i) {
+    VT_RETURN_IF_ERROR(pin(spec::IndexKey("init_from", i), *spec.mutable_init_from(i)));
+  }
+  if (!spec.resume_from().checkpoint().empty()) {
+    VT_RETURN_IF_ERROR(pin("resume_from.checkpoint", *spec.mutable_resume_from()));
+  }
+  return spec;
+}
+
 absl::Status CheckSources(const v1::JobSpec& spec, Recipe& recipe) {
+  VT_ASSIGN_OR_RETURN(const v1::JobSpec pinned, PinSources(spec));
   PartWeights unused;
-  VT_RETURN_IF_ERROR(ReadInitFrom(spec, recipe, unused));
-  return About("resume_from.checkpoint", ReadResumeFrom(spec, recipe).status());
+  VT_RETURN_IF_ERROR(ReadInitFrom(pinned, recipe, unused));
+  return About("resume_from.checkpoint", ReadResumeFrom(pinned, recipe).status());
 }
 
 absl::StatusOr<Snapshot> LoadInitialState(const v1::JobSpec& spec, Recipe& recipe, Stepper& stepper,
                                           const Recipe::Cancelled& cancelled) {
   VT_ASSIGN_OR_RETURN(PartWeights weights, recipe.InitialWeights(cancelled));
   VT_RETURN_IF_ERROR(ReadInitFrom(spec, recipe, weights));
-  stepper.Initialize(weights);
   VT_ASSIGN_OR_RETURN(Snapshot start,
                       About("resume_from.checkpoint", ReadResumeFrom(spec, recipe)));
+  stepper.Initialize(weights, start.step);
   VT_RETURN_IF_ERROR(About("resume_from.checkpoint", stepper.Restore(start)));
   start.parts.clear();
   return start;

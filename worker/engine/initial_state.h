@@ -10,10 +10,15 @@
 
 namespace vtrain::engine {
 
+// Verifies the checkpoints that the spec starts from, and names each by its own folder. A run that
+// is still training would otherwise give each reader another.
+absl::StatusOr<v1::JobSpec> PinSources(v1::JobSpec spec);
+
 // Finds what LoadInitialState would refuse in `init_from` and `resume_from`.
 absl::Status CheckSources(const v1::JobSpec& spec, Recipe& recipe);
 
-// Sets the stepper's state. Of the result, only the step, data position and counters are set.
+// Sets the stepper's state from a pinned spec. Of the result, only the step, data position and
+// counters are set.
 absl::StatusOr<checkpoint::Snapshot> LoadInitialState(const v1::JobSpec& spec, Recipe& recipe,
                                                       Stepper& stepper,
                                                       const Recipe::Cancelled& cancelled);

@@ -6,6 +6,7 @@
 
 #include "common/pattern.h"
 #include "common/status.h"
+#include "worker/optim/schedule.h"
 
 namespace vtrain::engine {
 namespace {
@@ -55,13 +56,13 @@ PartState::PartState(const Part& part, parallel::ShardedModule& module, v1::Ema 
       adamw_(module.master(), module.gradients(), RangesOf(part.optimizer, module.slices()),
              {part.optimizer.beta1(), part.optimizer.beta2(), part.optimizer.eps(),
               part.optimizer.offload()}),
-      schedule_(ScheduleOf(part.optimizer, total_steps)),
-      clip_norm_(part.optimizer.clip_norm()),
+      options_(part.optimizer),
+      total_steps_(total_steps),
       ema_options_(std::move(ema)) {
   if (ema_options_.decay() > 0) ema_ = at::zeros_like(module.master());
 }
 
-void PartState::Initialize(const NamedTensors& weights, RandomKey key) {
+void PartState::Initialize(const NamedTensors& weights, RandomKey key, int64_t step) {
   for (const Slice& slice : module_.slices()) {
     const auto given = weights.find(slice.named.name);
     const at::Tensor whole =
@@ -73,6 +74,7 @@ void PartState::Initialize(const NamedTensors& weights, RandomKey key) {
   adamw_.second_moment().zero_();
   if (ema_.defined()) ema_.copy_(module_.master());
   updates_ = 0;
+  first_step_ = step;
 }
 
 absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved) {
@@ -90,14 +92,15 @@ absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved) {
   }
   module_.Invalidate();
   updates_ = saved.updates;
+  first_step_ = saved.first_step;
   return absl::OkStatus();
 }
 
 double PartState::Update(int64_t step, double gradient_norm, double loss_scale) {
-  const double factor =
-      (clip_norm_ > 0 ? optim::ClippingFactor(gradient_norm, clip_norm_) : 1) / loss_scale;
+  const double limit = options_.clip_norm();
+  const double factor = (limit > 0 ? optim::ClippingFactor(gradient_norm, limit) : 1) / loss_scale;
   if (factor != 1) module_.gradients().mul_(factor);
-  const double rate = schedule_.Rate(++updates_);
+  const double rate = ScheduleOf(options_, total_steps_ - first_step_).Rate(++updates_);
   adamw_.Update(updates_, rate);
   module_.Invalidate();
   if (ema_.defined()) {
@@ -127,7 +130,7 @@ NamedTensors PartState::Buffers() const {
 }
 
 checkpoint::Snapshot::Part PartState::Describe(const NamedTensors& buffers) const {
-  checkpoint::Snapshot::Part part{updates_, shapes_};
+  checkpoint::Snapshot::Part part{updates_, shapes_, {}, first_step_};
   for (const auto& [kind, flat] : buffers) {
     NamedTensors& tensors = part.tensors[kind];
     for (const Slice& slice : module_.slices()) {

@@ -7,7 +7,6 @@
 #include "worker/checkpoint/snapshot.h"
 #include "worker/engine/recipe.h"
 #include "worker/optim/adamw.h"
-#include "worker/optim/schedule.h"
 #include "worker/parallel/sharded_module.h"
 
 namespace vtrain::engine {
@@ -21,7 +20,7 @@ class PartState {
   parallel::ShardedModule& module() const { return module_; }
 
   // Starts afresh, with random values for the parameters that `weights` lacks.
-  void Initialize(const NamedTensors& weights, RandomKey key);
+  void Initialize(const NamedTensors& weights, RandomKey key, int64_t step);
   // A part that has had no update keeps a new optimiser.
   absl::Status Restore(const checkpoint::Snapshot::Part& saved);
 
@@ -40,11 +39,12 @@ class PartState {
   checkpoint::NamedShapes shapes_;
   parallel::ShardedModule& module_;
   optim::AdamW adamw_;
-  optim::Schedule schedule_;
-  double clip_norm_;
+  v1::Optimizer options_;
+  int64_t total_steps_;
   v1::Ema ema_options_;
   at::Tensor ema_;
   int64_t updates_ = 0;
+  int64_t first_step_ = 0;
 };
 
 }  // namespace vtrain::engine

@@ -2,6 +2,7 @@
 
 #include "common/status.h"
 #include "worker/checkpoint/checkpoint.h"
+#include "worker/engine/initial_state.h"
 #include "worker/engine/stopwatch.h"
 
 namespace vtrain::engine {
@@ -30,6 +31,9 @@ absl::StatusOr<StartingPoint> AgreeOnStart(const TrainingContext& context) {
   };
   if (context.attempt != nullptr) {
     start.attempt = context.attempt->number();
+    if (start.checkpoint_step == 0) {
+      VT_ASSIGN_OR_RETURN(start.pinned_spec, PinSources(context.spec));
+    }
     VT_ASSIGN_OR_RETURN(start.catalogs,
                         PrepareCatalogs(context.spec.data(), *context.attempt,
                                         start.checkpoint_step > 0, context.events, between_files));
@@ -40,6 +44,10 @@ absl::StatusOr<StartingPoint> AgreeOnStart(const TrainingContext& context) {
   for (data::Catalog* catalog : {&start.catalogs.train, &start.catalogs.validation}) {
     VT_ASSIGN_OR_RETURN(*catalog,
                         data::Catalog::FromJson(context.group.FromRankZero(catalog->ToJson())));
+  }
+  if (!start.pinned_spec.ParseFromString(
+          context.group.FromRankZero(start.pinned_spec.SerializeAsString()))) {
+    return absl::InternalError("rank 0 sent a spec that cannot be read");
   }
   return start;
 }

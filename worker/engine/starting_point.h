@@ -13,6 +13,7 @@ struct StartingPoint {
   int64_t attempt = 0;
   int64_t checkpoint_step = 0;
   Catalogs catalogs;
+  v1::JobSpec pinned_spec;  // See PinSources. Set if there is no checkpoint.
 };
 
 absl::StatusOr<StartingPoint> AgreeOnStart(const TrainingContext& context);

@@ -9,7 +9,6 @@
 #include "common/pattern.h"
 #include "common/status.h"
 #include "worker/engine/presets.h"
-#include "worker/engine/stopwatch.h"
 #include "worker/parallel/recompute.h"
 
 namespace vtrain::engine {
@@ -40,7 +39,8 @@ Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, 
     : recipe_(recipe),
       group_(group),
       train_(std::move(train)),
-      sharder_(group, ShardingOf(train_, group.size())) {
+      sharder_(group, ShardingOf(train_, group.size())),
+      clock_(group.device()) {
   for (const Part& part : recipe.Parts()) {
     for (const nn::NamedParameter& named : part.module->Parameters()) {
       named.parameter->frozen |= MatchesAny(part.optimizer.freeze(), named.name);
@@ -57,10 +57,10 @@ Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, 
   }
 }
 
-void Stepper::Initialize(const PartWeights& weights) {
+void Stepper::Initialize(const PartWeights& weights, int64_t step) {
   for (PartState& part : parts_) {
     part.Initialize(weights.contains(part.name()) ? weights.at(part.name()) : NamedTensors(),
-                    RandomKey(train_.seed()).With("weights").With(part.name()));
+                    RandomKey(train_.seed()).With("weights").With(part.name()), step);
   }
   if (loss_scale_) loss_scale_.emplace();
 }
@@ -94,11 +94,10 @@ StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, R
   for (const std::string& name : recipe_.MetricNames()) slots.push_back(MetricSlot(name));
   for (int i = 0; i < train_.micro_batches(); ++i) slots.push_back(LossSlot(i));
   ControlVector control(slots, group_.device());
-  StepResult result;
+  clock_.Mark("");
   for (const PartState* part : trained) part->module().gradients().zero_();
-  Accumulate(step, phases, batches, control, result);
+  Accumulate(step, phases, batches, control);
 
-  Stopwatch watch;
   sharder_.End();
   for (const PartState* part : trained) {
     // In pieces, which keeps a float sum of billions of squares accurate.
@@ -109,10 +108,11 @@ StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, R
   if (requests.stop) control.OnDevice(kStopSlot).fill_(1);
   if (requests.save) control.OnDevice(kSaveSlot).fill_(1);
   control.SumAndRead(group_);
-  result.timings["communication_seconds"] += watch.Lap();
-  result.requested = {control[kStopSlot] > 0, control[kSaveSlot] > 0};
+  clock_.Mark("communication_seconds");
+  StepResult result{.requested = {control[kStopSlot] > 0, control[kSaveSlot] > 0}};
   Conclude(step, trained, control, result);
-  result.timings["update_seconds"] = watch.Lap();
+  clock_.Mark("update_seconds");
+  result.timings = clock_.Take();
   return result;
 }
 
@@ -143,12 +143,10 @@ std::vector<parallel::Sharder::Target> Stepper::Targets(const std::vector<Phase>
 }
 
 void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
-                         const std::vector<data::Batch>& batches, const ControlVector& control,
-                         StepResult& result) {
-  Stopwatch watch;
+                         const std::vector<data::Batch>& batches, const ControlVector& control) {
   const NamedTensors totals = SumCounts(batches);
   sharder_.Begin();
-  result.timings["communication_seconds"] = watch.Lap();
+  clock_.Mark("communication_seconds");
   for (int64_t i = 0; i < std::ssize(batches); ++i) {
     const int64_t micro_batch = group_.rank() + i * group_.size();
     const RandomKey key = RandomKey(train_.seed()).With("noise").With(step).With(micro_batch);
@@ -160,10 +158,10 @@ void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
       for (const auto& [name, value] : loss.metrics) {
         control.OnDevice(MetricSlot(name)).add_(value.detach());
       }
-      result.timings["forward_seconds"] += watch.Lap();
+      clock_.Mark("forward_seconds");
       sharder_.Backward(loss_scale_ ? loss.value * loss_scale_->value : loss.value,
                         Targets(phases, phase, i + 1 == std::ssize(batches)));
-      result.timings["backward_seconds"] += watch.Lap();
+      clock_.Mark("backward_seconds");
     }
   }
 }

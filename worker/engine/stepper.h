@@ -9,6 +9,7 @@
 
 #include "worker/engine/control_vector.h"
 #include "worker/engine/part_state.h"
+#include "worker/engine/phase_clock.h"
 #include "worker/engine/recipe.h"
 #include "worker/optim/loss_scale.h"
 #include "worker/parallel/sharder.h"
@@ -32,7 +33,7 @@ struct StepResult {
   Outcome outcome = Outcome::kUpdated;
   // The recipe's, and `lr` and `grad_norm`; a part after the first has its name and "/" in front.
   std::map<std::string, double> metrics;
-  // As the host sees them.
+  // On a GPU, an update that is still running is counted with the next step.
   std::map<std::string, double> timings;
   Requests requested;  // By any rank.
   std::vector<int64_t> non_finite_micro_batches;
@@ -46,8 +47,8 @@ class Stepper {
   // `train.steps` must be set. Initialize or Restore gives the parts their values.
   Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, const v1::Ema& ema = {});
 
-  // Parameters that `weights` lacks get random values.
-  void Initialize(const PartWeights& weights = {});
+  // Parameters that `weights` lacks get random values. Schedules start after `step`.
+  void Initialize(const PartWeights& weights = {}, int64_t step = 0);
   // Leaves alone the parts that `saved` lacks.
   absl::Status Restore(const checkpoint::Snapshot& saved);
 
@@ -65,8 +66,7 @@ class Stepper {
   std::vector<parallel::Sharder::Target> Targets(const std::vector<Phase>& phases, size_t phase,
                                                  bool last_batch) const;
   void Accumulate(int64_t step, const std::vector<Phase>& phases,
-                  const std::vector<data::Batch>& batches, const ControlVector& control,
-                  StepResult& result);
+                  const std::vector<data::Batch>& batches, const ControlVector& control);
   void Conclude(int64_t step, const std::vector<PartState*>& trained, const ControlVector& control,
                 StepResult& result);
 
@@ -74,6 +74,7 @@ class Stepper {
   parallel::Group group_;
   v1::Train train_;
   parallel::Sharder sharder_;
+  PhaseClock clock_;
   std::vector<PartState> parts_;
   std::optional<optim::LossScale> loss_scale_;
 };

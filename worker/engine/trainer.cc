@@ -41,6 +41,7 @@ class Trainer {
       : context_(context),
         spec_(context.spec),
         run_(spec_.output()),
+        pinned_spec_(std::move(start.pinned_spec)),
         catalogs_(std::move(start.catalogs)),
         feed_(context, catalogs_.train),
         train_(WithSteps(spec_.train(), catalogs_.train.videos.size(), feed_.clips_per_step())),
@@ -63,16 +64,17 @@ class Trainer {
     VT_RETURN_IF_ERROR(StartFrom(checkpoint_step, std::nullopt));
     while (!stopping_ && !AtEnd()) {
       VT_ASSIGN_OR_RETURN(const Requests requested, TakeStep());
-      stopping_ = requested.stop;
       VT_RETURN_IF_ERROR(checkpointer_.Poll());
-      if (skipped_in_a_row_ >= train_.max_skipped_steps()) {
+      save_owed_ |= requested.save || SaveIsDue();
+      if (skipped_in_a_row_ >= train_.max_skipped_steps() || (AtEnd() && !Trusted())) {
         VT_RETURN_IF_ERROR(RollBack());
         continue;
       }
+      stopping_ = requested.stop && Trusted();
       if (IsMultiple(step_, train_.check_replicas_every())) {
         VT_RETURN_IF_ERROR(CheckReplicas(stepper_, context_.group));
       }
-      if (requested.save || SaveIsDue()) VT_RETURN_IF_ERROR(Save());
+      if (save_owed_ && Trusted()) VT_RETURN_IF_ERROR(Save());
       if (EvaluationIsDue()) VT_RETURN_IF_ERROR(Evaluate());
     }
     if (stopping_) VT_RETURN_IF_ERROR(Save());
@@ -86,17 +88,18 @@ class Trainer {
 
   bool EvaluationIsDue() const { return AtEnd() || IsMultiple(step_, spec_.eval().every()); }
 
+  // While steps are skipped, the weights may be what is wrong. Saving, and so stopping, waits until
+  // a good step or a rollback settles that.
+  bool Trusted() const { return skipped_in_a_row_ == 0; }
+
   bool SaveIsDue() const {
-    if (AtEnd()) return true;
-    // The weights may be what is wrong, and a rollback must find good ones.
-    if (skipped_in_a_row_ > 0) return false;
-    return IsMultiple(step_, spec_.checkpoint().every()) ||
+    return AtEnd() || IsMultiple(step_, spec_.checkpoint().every()) ||
            (EvaluationIsDue() && !spec_.checkpoint().best_metric().empty());
   }
 
   absl::StatusOr<checkpoint::Snapshot> LoadState(int64_t checkpoint_step) {
     if (checkpoint_step == 0) {
-      return LoadInitialState(spec_, context_.recipe, stepper_, context_.stop_requested);
+      return LoadInitialState(pinned_spec_, context_.recipe, stepper_, context_.stop_requested);
     }
     const std::filesystem::path folder = run_.Checkpoint(checkpoint_step);
     VT_ASSIGN_OR_RETURN(checkpoint::Snapshot state, checkpoint::Load(folder));
@@ -114,7 +117,8 @@ class Trainer {
     if (step_ > train_.steps() || (AtEnd() && step_ != checkpoint_step)) {
       return Invalid("train.epochs: the run is already at step ", step_);
     }
-    skipped_in_a_row_ = position ? 0 : static_cast<int64_t>(state.counters["skipped_in_a_row"]);
+    skipped_in_a_row_ = 0;
+    save_owed_ = false;
     if (!position && checkpoint_step > 0)
       rollbacks_ = static_cast<int64_t>(state.counters["rollbacks"]);
     feed_.Seek(position.value_or(state.data_position), train_.steps() - step_);
@@ -143,8 +147,8 @@ class Trainer {
     VT_ASSIGN_OR_RETURN(const std::vector<data::Batch> batches, feed_.Next());
     v1::StepCompleted completed;
     completed.set_data_wait_seconds(watch.seconds());
-    StepResult result =
-        stepper_.Run(step_, batches, {context_.stop_requested(), context_.take_save_request()});
+    StepResult result = stepper_.Run(
+        step_, batches, {context_.stop_requested(), writer_ && context_.take_save_request()});
     completed.set_step_seconds(watch.seconds());
     VT_RETURN_IF_ERROR(tracer_.AfterStep(step_, AtEnd() || result.requested.stop));
     if (result.outcome == StepResult::Outcome::kUpdated) skipped_in_a_row_ = 0;
@@ -199,8 +203,9 @@ class Trainer {
       for (PartState& part : stepper_.parts()) part.SwapEma();
     };
     swap_if_averaged();
-    const std::optional<EvaluationResult> result = evaluator_.Run(
-        context_.recipe, stepper_.sharder(), context_.group, context_.stop_requested);
+    const std::optional<EvaluationResult> result =
+        evaluator_.Run(context_.recipe, stepper_.sharder(), context_.group,
+                       [this] { return Trusted() && context_.stop_requested(); });
     swap_if_averaged();
     stopping_ = !result.has_value();
     if (!result || !writer_) return absl::OkStatus();
@@ -208,17 +213,21 @@ class Trainer {
   }
 
   absl::Status Save() {
+    save_owed_ = false;
     if (std::exchange(saved_step_, step_) == step_) return absl::OkStatus();
-    return checkpointer_.Begin(
-        {.step = step_,
-         .data_position = feed_.position(),
-         .counters = {{"skipped_in_a_row", skipped_in_a_row_}, {"rollbacks", rollbacks_}},
-         .spec_yaml = spec::ToYaml(spec_)});
+    // Only one replica is saved, and a resumed run would copy its fault to all.
+    if (train_.check_replicas_every() > 0)
+      VT_RETURN_IF_ERROR(CheckReplicas(stepper_, context_.group));
+    return checkpointer_.Begin({.step = step_,
+                                .data_position = feed_.position(),
+                                .counters = {{"rollbacks", rollbacks_}},
+                                .spec_yaml = spec::ToYaml(spec_)});
   }
 
   const TrainingContext& context_;
   const v1::JobSpec& spec_;
   checkpoint::RunFolder run_;
+  v1::JobSpec pinned_spec_;
   Catalogs catalogs_;
   Feed feed_;
   v1::Train train_;  // With its length in steps.
@@ -232,6 +241,7 @@ class Trainer {
   int64_t saved_step_ = 0;
   int64_t skipped_in_a_row_ = 0;
   int64_t rollbacks_ = 0;
+  bool save_owed_ = false;
   bool stopping_ = false;
 };
 

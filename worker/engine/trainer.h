@@ -21,7 +21,7 @@ struct TrainingContext {
   report::EventSink& events;
   // Telling one rank is enough: all stop after the same step.
   Recipe::Cancelled stop_requested;
-  // True once for each request.
+  // True once for each request. Only rank 0 is asked.
   std::function<bool()> take_save_request = [] { return false; };
 };
 

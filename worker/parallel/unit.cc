@@ -136,9 +136,13 @@ void Unit::FinishReduce() {
     return;
   }
   gradient_.add_(reduced.narrow(0, mesh_.shard() * share_size_, share_size_));
-  if (last_ && mesh_.replicas) replica_sum_ = mesh_.replicas->StartSum(gradient_);
+  if (!last_ || !mesh_.replicas) return;
+  reducing_ = gradient_.to(mesh_.options.reduce_type);
+  replica_sum_ = mesh_.replicas->StartSum(reducing_);
 }
 
-void Unit::FinishReplicaSum() { Wait(replica_sum_); }
+void Unit::FinishReplicaSum() {
+  if (Wait(replica_sum_)) gradient_.copy_(std::exchange(reducing_, {}));
+}
 
 }  // namespace vtrain::parallel

@@ -40,6 +40,7 @@ std::vector<StepResult> TrainAutoencoder(int ranks, at::Device device, const Ove
       const int64_t reads_before = test::HostReads();
       const StepResult result = stepper.Run(step, BatchesOf(group));
       EXPECT_EQ(test::HostReads() - reads_before, device.is_cpu() ? 0 : 1);
+      EXPECT_EQ(result.timings.size(), 4);
       if (result.outcome == StepResult::Outcome::kScaleLowered) continue;
       if (group.rank() == 0) results.push_back(result);
       ++step;

@@ -203,6 +203,16 @@ TEST_F(TrainerTest, BadStepsAreSkippedAndThenRolledBackPast) {
   EXPECT_EQ(last.parts.at("autoencoder").updates, 5);
 }
 
+TEST_F(TrainerTest, NoRunSavesStopsOrEndsOnASkippedStep) {
+  overrides_ = {"train.micro_batches=1", "checkpoint.keep=0", "eval.every=0"};
+  spoiled_losses_ = {2, 3};
+  ASSERT_TRUE(absl::IsCancelled(Run({.ranks = 1, .stop_at_check = 7})));
+  EXPECT_THAT(Must(run_.CheckpointSteps()), testing::ElementsAre(4));
+  spoiled_losses_ = {2};
+  ASSERT_OK(Run({1}));
+  EXPECT_EQ(Must(checkpoint::Load(run_.Checkpoint(6))).data_position, 8);
+}
+
 TEST_F(TrainerTest, WeightsThatOverflowNeverReachACheckpoint) {
   overrides_ = {"optimizer.lr=1e300", "checkpoint.every=1"};
   EXPECT_TRUE(FailsWith(Run({1}), "step 1 was not saved, because the weights"));

@@ -99,7 +99,7 @@ TEST(Sharder, SumsGradientsHoweverItShards) {
       {3, {3, true, true}},
       {6, {2, true, true}},
       {2, {.reduce_type = at::kBFloat16}},
-      {2, {2, true, true, at::kFloat, at::kBFloat16}},
+      {4, {2, true, true, at::kFloat, at::kBFloat16}},
   };
   for (const auto& entry : cases) {
     for (const bool recompute : {false, true}) {
