@@ -18,6 +18,7 @@
 #include "tests/support/temporary_folder.h"
 #include "worker/checkpoint/checkpoint.h"
 #include "worker/engine/checkpointer.h"
+#include "worker/engine/replica_check.h"
 #include "worker/engine/stopwatch.h"
 #include "worker/process_setup.h"
 
@@ -98,6 +99,7 @@ void MeasureSave(const std::filesystem::path& folder) {
       std::memcpy(copies[i++].data_ptr(), flat.data_ptr(), flat.nbytes());
     }
     const double copy = watch.Lap();
+    CHECK_OK(engine::CheckReplicas(stepper, group));  // As the trainer does before each save.
     CHECK_OK(checkpointer.Begin({.step = round + 1}));
     const double stall = watch.seconds();
     CHECK_OK(checkpointer.Finish());

@@ -1,6 +1,8 @@
 #include "worker/engine/replica_check.h"
 
 #include <algorithm>
+#include <numeric>
+#include <type_traits>
 #include <vector>
 
 #include "common/status.h"
@@ -8,10 +10,22 @@
 namespace vtrain::engine {
 namespace {
 
+template <typename Bits>
+void AddBitsAs(const at::Tensor& flat, const at::Tensor& sum) {
+  if (flat.is_cpu()) {
+    // ATen would first copy the values to 64 bits, and every save waits for this.
+    const auto* bits = static_cast<const std::make_unsigned_t<Bits>*>(flat.const_data_ptr());
+    sum.add_(std::accumulate(bits, bits + flat.numel(), int64_t{0}));
+    return;
+  }
+  for (const at::Tensor& piece : flat.split(1 << 22)) {
+    sum.add_(piece.view(c10::CppTypeToScalarType<Bits>::value).sum());
+  }
+}
+
 // Integer sums are exact in any order, and any one changed bit changes them.
 void AddBits(const at::Tensor& flat, const at::Tensor& sum) {
-  const at::ScalarType bits = flat.element_size() == 2 ? at::kShort : at::kInt;
-  for (const at::Tensor& piece : flat.split(1 << 22)) sum.add_(piece.view(bits).sum());
+  flat.element_size() == 2 ? AddBitsAs<int16_t>(flat, sum) : AddBitsAs<int32_t>(flat, sum);
 }
 
 // Ranks first, first + stride, ... should have equal checksums.
@@ -38,7 +52,9 @@ absl::Status CheckReplicas(Stepper& stepper, const parallel::Group& group) {
   for (const PartState& part : stepper.parts()) {
     AddBits(part.module().master(), sums[0][group.rank()]);
     for (const parallel::Unit& unit : part.module().units()) {
-      if (unit.resident()) AddBits(unit.whole(), sums[1][group.rank()]);
+      // Unsharded fp32 parameters are the master weights, which are summed already.
+      if (!unit.resident() || unit.whole().is_alias_of(part.module().master())) continue;
+      AddBits(unit.whole(), sums[1][group.rank()]);
     }
   }
   group.Sum(sums);
