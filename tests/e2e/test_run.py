@@ -40,6 +40,8 @@ def test_a_run_folder_holds_what_other_tools_load(workspace):
 
     board = EventAccumulator(str(run / "tensorboard")).Reload()
     assert [event.value for event in board.Scalars("train/loss")] == workspace.losses()
+    logged = {f"train/{name}" for name in lines[1] if name not in ("step", "clips")}
+    assert logged <= set(board.Tags()["scalars"])
     assert board.Images("val/samples")[-1].encoded_image_string.startswith(b"\x89PNG")
 
 

@@ -55,6 +55,7 @@ std::string TensorBoardRecord(const v1::StepCompleted& step) {
   tb::Event event;
   AddScalar(event, "train/loss", step.loss());
   AddScalar(event, "train/step_seconds", step.step_seconds());
+  AddScalar(event, "train/data_wait_seconds", step.data_wait_seconds());
   for (const auto& [name, value] : step.metrics()) AddScalar(event, "train/" + name, value);
   return Record(event, step.step());
 }
