@@ -15,6 +15,7 @@ namespace vtrain::client {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Stub = v1::JobService::Stub;
 
 constexpr auto kCallTimeout = std::chrono::seconds(20);
 constexpr auto kRetryPause = std::chrono::milliseconds(200);
@@ -58,42 +59,41 @@ absl::StatusOr<v1::Job> JobClient::Submit(const v1::JobSpec& spec,
   }
 }
 
-absl::StatusOr<v1::Job> JobClient::Get(const std::string& id) const {
+template <typename Request, typename Response>
+absl::StatusOr<Response> JobClient::Call(grpc::Status (Stub::*method)(grpc::ClientContext*,
+                                                                      const Request&, Response*),
+                                         const Request& request) const {
   grpc::ClientContext context;
   SetTimeout(context, kCallTimeout);
+  Response response;
+  VT_RETURN_IF_ERROR(Explain(((*stub_).*method)(&context, request, &response)));
+  return response;
+}
+
+absl::StatusOr<v1::Job> JobClient::Get(const std::string& id) const {
   v1::GetJobRequest request;
   request.set_id(id);
-  v1::GetJobResponse response;
-  VT_RETURN_IF_ERROR(Explain(stub_->GetJob(&context, request, &response)));
+  VT_ASSIGN_OR_RETURN(const auto response, Call(&Stub::GetJob, request));
   return response.job();
 }
 
 absl::StatusOr<v1::Job> JobClient::Cancel(const std::string& id) const {
-  grpc::ClientContext context;
-  SetTimeout(context, kCallTimeout);
   v1::CancelJobRequest request;
   request.set_id(id);
-  v1::CancelJobResponse response;
-  VT_RETURN_IF_ERROR(Explain(stub_->CancelJob(&context, request, &response)));
+  VT_ASSIGN_OR_RETURN(const auto response, Call(&Stub::CancelJob, request));
   return response.job();
 }
 
 absl::Status JobClient::Save(const std::string& id) const {
-  grpc::ClientContext context;
-  SetTimeout(context, kCallTimeout);
   v1::SaveJobRequest request;
   request.set_id(id);
-  v1::SaveJobResponse response;
-  return Explain(stub_->SaveJob(&context, request, &response));
+  return Call(&Stub::SaveJob, request).status();
 }
 
 absl::StatusOr<std::vector<v1::Job>> JobClient::List() const {
   std::vector<v1::Job> jobs;
   for (v1::ListJobsRequest request;;) {
-    grpc::ClientContext context;
-    SetTimeout(context, kCallTimeout);
-    v1::ListJobsResponse response;
-    VT_RETURN_IF_ERROR(Explain(stub_->ListJobs(&context, request, &response)));
+    VT_ASSIGN_OR_RETURN(const auto response, Call(&Stub::ListJobs, request));
     jobs.insert(jobs.end(), response.jobs().begin(), response.jobs().end());
     if (response.next_page_token().empty()) return jobs;
     request.set_page_token(response.next_page_token());

@@ -34,6 +34,12 @@ class JobClient {
                                 std::chrono::seconds patience = std::chrono::minutes(2)) const;
 
  private:
+  // One call, with a deadline.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(grpc::Status (v1::JobService::Stub::*method)(grpc::ClientContext*,
+                                                                             const Request&,
+                                                                             Response*),
+                                const Request& request) const;
   absl::Status Explain(const grpc::Status& status) const;
 
   std::string address_;

@@ -24,10 +24,6 @@ class Unit:
     def own_files(self) -> list[Path]:
         """The source and the headers of this checkout that it includes, generated ones too."""
         arguments = shlex.split(self.command)
-        for option in ("-o", "-include-pch"):
-            if option in arguments:
-                place = arguments.index(option)
-                del arguments[place : place + 2]
         # Without the system's headers to find, this takes milliseconds.
         folders = [argument for argument in arguments if argument.startswith(("-I", "-D"))]
         scan = [arguments[0], "--no-default-config", "-nostdinc", "-M", "-MG", *folders]
@@ -41,7 +37,7 @@ class Unit:
     def key(self) -> str:
         # The command names the environment, which pins the versions of the tools and libraries.
         digest = hashlib.sha256(self.command.replace(str(ROOT), "").encode())
-        for path in [*sorted(ROOT.glob("*/.clang-tidy")), ROOT / ".clang-tidy", *self.own_files()]:
+        for path in [ROOT / ".clang-tidy", *self.own_files()]:
             digest.update(content_hash(path))
         return digest.hexdigest()
 

@@ -78,7 +78,6 @@ absl::Status Follow(const Arguments& arguments, const JobClient& client, const s
 // The first signal cancels the job, which saves; a second Ctrl-C gives up on that.
 void HandleSignals(const std::stop_token& done, const StopSignals& signals, const JobClient& client,
                    const std::string& id, EmbeddedServer* embedded, std::atomic<int>& received) {
-  constexpr int kInterrupted = 130;
   while (!done.stop_requested()) {
     const int signal = signals.Wait(std::chrono::milliseconds(50));
     if (signal == 0 || (received > 0 && signal != SIGINT)) continue;

@@ -8,6 +8,9 @@
 
 namespace vtrain::vtctl {
 
+// The exit code after Ctrl-C.
+inline constexpr int kInterrupted = 130;
+
 struct Arguments {
   std::string server;  // Empty unless --server was given.
   std::string format = "text";

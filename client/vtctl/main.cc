@@ -67,7 +67,6 @@ int Main(int argc, char** argv) {
   // gRPC's own log lines would only repeat our one message.
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
-  constexpr int kInterrupted = 130;
   const absl::Status status = chosen(arguments);
   return status.ok() ? 0 : Fail(status.message(), absl::IsCancelled(status) ? kInterrupted : 1);
 }
