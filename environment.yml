@@ -13,6 +13,7 @@ dependencies:
   - libsqlite=3.54.1
   - nlohmann_json=3.12.0
   - onednn=3.13.4=omp*
+  - openssl=3.6.5
   - prometheus-cpp=1.3.0
   - xxhash=0.8.3
   - yaml-cpp=0.8.0
