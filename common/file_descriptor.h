@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -32,8 +33,10 @@ class FileDescriptor {
 
   absl::Status Write(std::string_view bytes) const;
   absl::Status Sync() const;
-  // From the file's start, where it has one.
-  absl::StatusOr<std::string> ReadAll() const;
+  // From the file's start, where it has one. It stops soon after `enough` bytes.
+  absl::StatusOr<std::string> ReadAll(size_t enough = SIZE_MAX) const;
+  // Fewer bytes than `size` at the file's end.
+  absl::StatusOr<std::string> ReadAt(int64_t offset, size_t size) const;
 
  private:
   absl::Status LastError(std::string_view action) const;
@@ -44,8 +47,8 @@ class FileDescriptor {
 
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 
-// Holds an exclusive lock on `path` until the result is destroyed or the process dies. Without
-// `wait`, a lock that another holds is UNAVAILABLE.
-absl::StatusOr<FileDescriptor> LockFile(const std::filesystem::path& path, bool wait = false);
+// Holds an exclusive lock on `path` until the result is destroyed or the process dies. A lock
+// that another holds is UNAVAILABLE.
+absl::StatusOr<FileDescriptor> LockFile(const std::filesystem::path& path);
 
 }  // namespace vtrain

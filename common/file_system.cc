@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "common/file_descriptor.h"
+#include "common/path_roots.h"
 #include "common/status.h"
 
 namespace vtrain {
@@ -41,10 +42,14 @@ absl::StatusOr<std::unique_ptr<WritableFile>> FileSystem::Open(const fs::path& p
 }
 
 absl::Status FileSystem::MakeFolder(const fs::path& path) {
+  VT_RETURN_IF_ERROR(CheckAccess(path, Access::kMakeFolder));
   return Outcome(mkdir(path.c_str(), 0777) == 0 ? 0 : errno, "create", path);
 }
 
 absl::Status FileSystem::Rename(const fs::path& from, const fs::path& to) {
+  for (const fs::path& path : {from, to}) {
+    VT_RETURN_IF_ERROR(CheckAccess(path.parent_path(), Access::kWrite));
+  }
   std::error_code error;
   fs::rename(from, to, error);
   return Outcome(error.value(), absl::StrCat("move ", from.string(), " to"), to);
@@ -56,6 +61,7 @@ absl::Status FileSystem::SyncFolder(const fs::path& path) {
 }
 
 absl::Status FileSystem::RemoveAll(const fs::path& path) {
+  VT_RETURN_IF_ERROR(CheckAccess(path.parent_path(), Access::kWrite));
   std::error_code error;
   fs::remove_all(path, error);
   return Outcome(error.value(), "remove", path);
@@ -88,6 +94,7 @@ bool IsFolder(const fs::path& path) {
 }
 
 absl::StatusOr<std::vector<fs::path>> ListFolder(const fs::path& path) {
+  VT_RETURN_IF_ERROR(CheckAccess(path, Access::kRead));
   std::vector<fs::path> entries;
   std::error_code error;
   for (fs::directory_iterator it(path, error); !error && it != end(it); it.increment(error)) {

@@ -14,6 +14,11 @@ inline bool IsFinal(v1::JobState state) {
          state == v1::JOB_STATE_CANCELLED;
 }
 
+inline bool HasWorkers(v1::JobState state) {
+  return state == v1::JOB_STATE_RUNNING || state == v1::JOB_STATE_CANCELLING ||
+         state == v1::JOB_STATE_PAUSING;
+}
+
 // "queued", "running", ...
 inline std::string StateName(v1::JobState state) {
   return absl::AsciiStrToLower(absl::StripPrefix(v1::JobState_Name(state), "JOB_STATE_"));

@@ -19,19 +19,29 @@ absl::Status CheckAutoencoder(const v1::Autoencoder& recipe) {
   return absl::OkStatus();
 }
 
-absl::Status CheckTrain(const v1::Train& train, int workers) {
-  if (train.has_steps() == train.has_epochs()) {
-    return Invalid("train: needs either 'steps' or 'epochs'");
+absl::Status CheckWorkers(const v1::JobSpec& spec) {
+  const v1::Train& train = spec.train();
+  const int workers = spec.resources().workers();
+  if (!WorkerCounts(spec).empty()) return absl::OkStatus();
+  if (spec.resources().has_min_workers()) {
+    return Invalid("resources.min_workers: no count from ", spec.resources().min_workers(),
+                   " up to resources.workers, ", workers, ", divides train.micro_batches, ",
+                   train.micro_batches(),
+                   train.has_shard_workers() ? ", and is a multiple of train.shard_workers" : "");
   }
   if (train.micro_batches() % workers != 0) {
     return Invalid("resources.workers: ", workers, " does not divide train.micro_batches, ",
                    train.micro_batches());
   }
+  return Invalid("train.shard_workers: must divide resources.workers, ", workers);
+}
+
+absl::Status CheckTrain(const v1::Train& train) {
+  if (train.has_steps() == train.has_epochs()) {
+    return Invalid("train: needs either 'steps' or 'epochs'");
+  }
   if (train.has_shard_workers() && train.parallel() != v1::PARALLEL_HSDP) {
     return Invalid("train.shard_workers: has no effect unless train.parallel is hsdp");
-  }
-  if (train.has_shard_workers() && workers % train.shard_workers() != 0) {
-    return Invalid("train.shard_workers: must divide resources.workers, ", workers);
   }
   if (train.reduce_precision() == v1::PRECISION_FP16) {
     return Invalid("train.reduce_precision: sums would overflow fp16; use fp32 or bf16");
@@ -71,10 +81,22 @@ absl::Status CheckStart(const v1::JobSpec& spec) {
 
 }  // namespace
 
+std::vector<int> WorkerCounts(const v1::JobSpec& spec) {
+  const v1::Resources& resources = spec.resources();
+  const int fewest = resources.has_min_workers() ? resources.min_workers() : resources.workers();
+  const int shard = spec.train().has_shard_workers() ? spec.train().shard_workers() : 1;
+  std::vector<int> counts;
+  for (int count = resources.workers(); count >= fewest; --count) {
+    if (spec.train().micro_batches() % count == 0 && count % shard == 0) counts.push_back(count);
+  }
+  return counts;
+}
+
 absl::Status CheckCombinations(const v1::JobSpec& spec) {
   if (!spec.has_autoencoder()) return Invalid("autoencoder: is required; a job needs a recipe");
   VT_RETURN_IF_ERROR(CheckAutoencoder(spec.autoencoder()));
-  VT_RETURN_IF_ERROR(CheckTrain(spec.train(), spec.resources().workers()));
+  VT_RETURN_IF_ERROR(CheckTrain(spec.train()));
+  VT_RETURN_IF_ERROR(CheckWorkers(spec));
   VT_RETURN_IF_ERROR(CheckOptimizer(spec.optimizer()));
   return CheckStart(spec);
 }

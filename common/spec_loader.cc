@@ -1,5 +1,6 @@
 #include "common/spec_loader.h"
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 #include <span>
@@ -14,6 +15,7 @@
 
 #include "common/nearest.h"
 #include "common/spec_fields.h"
+#include "common/spec_limits.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "common/yaml_file.h"
@@ -24,10 +26,6 @@ namespace {
 namespace fs = std::filesystem;
 using google::protobuf::Struct;
 using google::protobuf::Value;
-
-// Aliases let a small YAML file describe an endless or enormous value.
-constexpr int kMaxKeys = 100'000;
-constexpr size_t kMaxKeyLength = 300;
 
 absl::StatusOr<const Field*> FindField(const Message& message, const std::string& name) {
   std::vector<std::string> known;
@@ -70,13 +68,15 @@ class Parser {
   }
 
  private:
-  absl::Status Record(const YAML::Node& node, const std::string& key) {
+  absl::Status Record(const YAML::Node& node, const std::string& key, const YAML::Node& value) {
     loaded_.origins[key] =
         overriding_ ? "--set" : absl::StrCat(loaded_.origins[""], ":", node.Mark().line + 1);
-    if (++keys_ > kMaxKeys || key.size() > kMaxKeyLength) {
-      return Invalid(key, ": the spec is too large or too deeply nested");
+    if (std::ranges::count(key, '.') + std::ranges::count(key, '[') >= kMaxDepth) {
+      return Invalid(key, ": ", kTooDeep);
     }
-    return absl::OkStatus();
+    // Aliases let a small file describe an endless or enormous value.
+    expanded_bytes_ += key.size() + value.Scalar().size();
+    return expanded_bytes_ > kMaxBytes ? Invalid(key, ": ", kTooLarge) : absl::OkStatus();
   }
 
   // Calls parse(name, key, value) for each entry of a map.
@@ -90,7 +90,7 @@ class Parser {
     for (const auto& entry : map) {
       const std::string name = ValidUtf8(entry.first.Scalar());
       const std::string key = JoinKey(parent, name.empty() ? "''" : name);
-      VT_RETURN_IF_ERROR(Record(entry.first, key));
+      VT_RETURN_IF_ERROR(Record(entry.first, key, entry.second));
       if (!seen.insert(name).second) return Invalid(key, ": is set twice");
       VT_RETURN_IF_ERROR(parse(name, key, entry.second));
     }
@@ -127,7 +127,7 @@ class Parser {
     const auto& reflection = *message.GetReflection();
     for (const YAML::Node& item : list) {
       const std::string item_key = IndexKey(key, reflection.FieldSize(message, &field));
-      VT_RETURN_IF_ERROR(Record(item, item_key));
+      VT_RETURN_IF_ERROR(Record(item, item_key, item));
       if (IsSection(field)) {
         VT_RETURN_IF_ERROR(ParseSection(item, item_key, *reflection.AddMessage(&message, &field)));
       } else {
@@ -152,7 +152,7 @@ class Parser {
     auto& list = *value.mutable_list_value();
     for (const YAML::Node& item : node) {
       const std::string item_key = IndexKey(key, list.values_size());
-      VT_RETURN_IF_ERROR(Record(item, item_key));
+      VT_RETURN_IF_ERROR(Record(item, item_key, item));
       VT_RETURN_IF_ERROR(ParseValue(item, item_key, *list.add_values()));
     }
     return absl::OkStatus();
@@ -187,13 +187,13 @@ class Parser {
     std::string key = JoinKey(parent, names[0]);
     VT_ASSIGN_OR_RETURN(const Field* field, About(key, FindField(message, names[0])));
     if (names.size() == 1) {
-      VT_RETURN_IF_ERROR(Record({}, key));
+      VT_RETURN_IF_ERROR(Record({}, key, {}));
       const bool is_text = field->cpp_type() == Field::CPPTYPE_STRING && !field->is_repeated();
       return ParseField(is_text ? YAML::Node(text) : YAML::Load(text), key, *field, message);
     }
     if (IsStruct(*field) && names.size() == 2) {
       key = JoinKey(key, names[1]);
-      VT_RETURN_IF_ERROR(Record({}, key));
+      VT_RETURN_IF_ERROR(Record({}, key, {}));
       return ParseValue(YAML::Load(text), key,
                         (*MutableStruct(message, *field).mutable_fields())[ValidUtf8(names[1])]);
     }
@@ -216,7 +216,7 @@ class Parser {
   LoadedSpec& loaded_;
   fs::path base_;
   bool overriding_ = false;
-  int keys_ = 0;
+  size_t expanded_bytes_ = 0;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "common/spec_rules.h"
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <set>
@@ -11,6 +12,7 @@
 
 #include "common/spec_combinations.h"
 #include "common/spec_fields.h"
+#include "common/spec_limits.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -53,6 +55,21 @@ absl::Status ResolveScalar(Message& message, const Field& field) {
   return absl::OkStatus();
 }
 
+bool IsDeeperThan(const google::protobuf::Value& value, int levels) {
+  const auto deeper = [&](const auto& inner) { return IsDeeperThan(inner, levels - 1); };
+  return levels < 0 || std::ranges::any_of(value.list_value().values(), deeper) ||
+         std::ranges::any_of(
+             value.struct_value().fields(),
+             [&](const auto& entry) { return deeper(entry.second); });
+}
+
+absl::Status CheckDepth(const Message& map, const std::string& key) {
+  google::protobuf::Value value;
+  value.mutable_struct_value()->CopyFrom(map);
+  const int levels = kMaxDepth - 1 - static_cast<int>(std::ranges::count(key, '.'));
+  return IsDeeperThan(value, levels) ? Invalid(key, ": ", kTooDeep) : absl::OkStatus();
+}
+
 absl::Status ResolveSection(Message& message, const std::string& parent) {
   const auto& reflection = *message.GetReflection();
   if (!reflection.GetUnknownFields(message).empty()) {
@@ -73,7 +90,9 @@ absl::Status ResolveSection(Message& message, const std::string& parent) {
     } else if (IsSection(*field)) {
       if (count == 0 && field->real_containing_oneof() != nullptr) continue;
       VT_RETURN_IF_ERROR(ResolveSection(*reflection.MutableMessage(&message, field), key));
-    } else if (!IsStruct(*field)) {
+    } else if (IsStruct(*field)) {
+      VT_RETURN_IF_ERROR(CheckDepth(reflection.GetMessage(message, field), key));
+    } else {
       VT_RETURN_IF_ERROR(About(key, ResolveScalar(message, *field)));
     }
   }
@@ -122,9 +141,36 @@ absl::Status CompareSections(const Message& before, const Message& now, const st
   return absl::OkStatus();
 }
 
+void CollectPaths(const Message& message, const std::string& parent,
+                  std::map<std::string, std::string>& paths) {
+  const auto& reflection = *message.GetReflection();
+  std::vector<const Field*> fields;
+  reflection.ListFields(message, &fields);
+  for (const Field* field : fields) {
+    const std::string key = JoinKey(parent, field->name());
+    if (RuleOf(*field).path()) paths[key] = reflection.GetString(message, field);
+    if (!IsSection(*field)) continue;
+    if (!field->is_repeated()) CollectPaths(reflection.GetMessage(message, field), key, paths);
+    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i) {
+      CollectPaths(reflection.GetRepeatedMessage(message, field, i), IndexKey(key, i), paths);
+    }
+  }
+}
+
 }  // namespace
 
+std::map<std::string, std::string> LocalPaths(const v1::JobSpec& spec) {
+  std::map<std::string, std::string> paths;
+  CollectPaths(spec, "", paths);
+  std::erase_if(paths, [](const auto& entry) { return !entry.second.starts_with('/'); });
+  return paths;
+}
+
 absl::StatusOr<v1::JobSpec> Resolve(v1::JobSpec spec) {
+  if (spec.ByteSizeLong() > kMaxBytes) return Invalid(kTooLarge);
+  if (spec.name().size() > kMaxNameBytes) {
+    return Invalid("name: is longer than ", kMaxNameBytes, " bytes");
+  }
   VT_RETURN_IF_ERROR(ResolveSection(spec, ""));
   const std::filesystem::path output = spec.output();
   if (!output.has_filename()) spec.set_output(output.parent_path());

@@ -35,9 +35,13 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
 [[noreturn]] void BecomeChild(const Command& command, char** arguments, char** environment,
                               pid_t parent) {
   constexpr int kCannotRun = 127;
-  setpgid(0, 0);
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
-  if (getppid() != parent) _exit(kCannotRun);
+  if (command.bond == Bond::kChild) setpgid(0, 0);
+  if (command.bond == Bond::kDetached) {
+    setsid();
+  } else {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (getppid() != parent) _exit(kCannotRun);
+  }
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -72,13 +76,14 @@ absl::StatusOr<Subprocess> Subprocess::Start(const Command& command) {
   const pid_t pid = fork();
   if (pid < 0) return absl::ErrnoToStatus(errno, failure);
   if (pid == 0) BecomeChild(command, argument_pointers.data(), environment_pointers.data(), parent);
-  return Subprocess(pid);
+  return Subprocess(pid, command.bond);
 }
 
 Subprocess::Subprocess(Subprocess&& other) noexcept
-    : pid_(std::exchange(other.pid_, 0)), exit_(other.exit_) {}
+    : pid_(std::exchange(other.pid_, 0)), bond_(other.bond_), exit_(other.exit_) {}
 
 Subprocess::~Subprocess() {
+  if (bond_ == Bond::kDetached) return;
   Signal(SIGKILL);
   Wait();
 }

@@ -15,6 +15,16 @@
 
 namespace vtrain {
 
+enum class Bond {
+  // A process group of its own, so that a terminal's Ctrl-C reaches only its parent. It gets
+  // SIGTERM when the thread that started it ends.
+  kChild,
+  // The same, but in its parent's process group.
+  kChildInGroup,
+  // A session of its own. It outlives its parent and its Subprocess.
+  kDetached,
+};
+
 struct Command {
   std::vector<std::string> arguments;              // The first is the program's path.
   std::map<std::string, std::string> environment;  // Added to this process's own.
@@ -22,6 +32,7 @@ struct Command {
   int input = -1;
   int output = STDOUT_FILENO;
   int errors = STDERR_FILENO;
+  Bond bond = Bond::kChild;
 };
 
 struct ExitStatus {
@@ -33,15 +44,14 @@ struct ExitStatus {
   std::string Describe() const;
 };
 
-// A child in a process group of its own, so that a terminal's Ctrl-C reaches only its parent. It
-// gets SIGTERM when the thread that started it ends. Not thread-safe.
+// Not thread-safe.
 class Subprocess {
  public:
   static absl::StatusOr<Subprocess> Start(const Command& command);
 
   Subprocess(Subprocess&& other) noexcept;
   Subprocess& operator=(Subprocess&&) = delete;
-  // Kills a child that still runs.
+  // Kills a child that still runs, unless it is detached.
   ~Subprocess();
 
   void Signal(int signal) const;
@@ -50,10 +60,11 @@ class Subprocess {
   void Wait() { Reap(/*wait=*/true); }
 
  private:
-  explicit Subprocess(pid_t pid) : pid_(pid) {}
+  Subprocess(pid_t pid, Bond bond) : pid_(pid), bond_(bond) {}
   std::optional<ExitStatus> Reap(bool wait);
 
   pid_t pid_;  // 0 once reaped, when the number may be another's.
+  Bond bond_;
   std::optional<ExitStatus> exit_;
 };
 

@@ -1,5 +1,7 @@
 #include "common/yaml_file.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <string>
 #include <vector>
@@ -9,8 +11,10 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
+#include <yaml-cpp/depthguard.h>
 
 #include "common/file_descriptor.h"
+#include "common/spec_limits.h"
 #include "common/status.h"
 
 namespace vtrain {
@@ -50,7 +54,9 @@ std::string Hint(const std::string& text, int line) {
 }  // namespace
 
 absl::StatusOr<YAML::Node> ReadYaml(const std::filesystem::path& file) {
-  VT_ASSIGN_OR_RETURN(std::string text, ReadFile(file));
+  VT_ASSIGN_OR_RETURN(const FileDescriptor opened, FileDescriptor::Open(file, O_RDONLY));
+  VT_ASSIGN_OR_RETURN(std::string text, opened.ReadAll(spec::kMaxBytes + 1));
+  if (text.size() > spec::kMaxBytes) return Invalid(file.string(), ": ", spec::kTooLarge);
   if (!absl::StrContains(text, '\n')) std::ranges::replace(text, '\r', '\n');
   if (absl::StripLeadingAsciiWhitespace(text).starts_with('{')) text = JoinSurrogates(text);
   try {
@@ -60,6 +66,8 @@ absl::StatusOr<YAML::Node> ReadYaml(const std::filesystem::path& file) {
     }
     if (documents.size() == 1) return documents.front();
     return Invalid(file.string(), documents.empty() ? ": is empty" : ": holds more than one spec");
+  } catch (const YAML::DeepRecursion&) {
+    return Invalid(file.string(), ": ", spec::kTooDeep);
   } catch (const YAML::Exception& error) {
     return Invalid(file.string(), ":", error.mark.line + 1, ": not valid YAML: ", error.msg,
                    Hint(text, error.mark.line));

@@ -1,4 +1,4 @@
-foreach(folder scheduler store launch jobs metrics api)
+foreach(folder auth files scheduler store launch keeper jobs metrics api)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,11 +1,17 @@
 #include "server/coordinator.h"
 
+#include <sys/resource.h>
+
+#include <cstdlib>
 #include <iostream>
 #include <memory>
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/log/log.h>
+#include <absl/time/clock.h>
 
+#include "common/file_system.h"
 #include "common/status.h"
 #include "common/stop_signals.h"
 #include "common/text.h"
@@ -18,56 +24,123 @@
 namespace vtrain::server {
 namespace {
 
-constexpr auto kReconcileInterval = std::chrono::milliseconds(50);
+namespace fs = std::filesystem;
 
-void SuperviseUntilStopped(Supervisor& supervisor, const StopSignals& signals) {
+constexpr auto kReconcileInterval = std::chrono::milliseconds(20);
+
+absl::Status CheckSecurity(const CoordinatorOptions& options) {
+  for (const auto* roots : {&options.roots.writable, &options.roots.read_only}) {
+    for (const std::string& root : *roots) {
+      const size_t user = root.find("{user}");
+      const fs::path fixed =
+          user == std::string::npos ? fs::path(root) : fs::path(root.substr(0, user)).parent_path();
+      if (!IsFolder(fs::absolute(fixed.empty() ? "." : fixed))) {
+        return Invalid("the root ", fixed.string(), " is not a folder");
+      }
+    }
+  }
+  if (options.token_file.empty()) return absl::OkStatus();
+  if (options.roots.empty()) {
+    return Invalid("--tokens needs --root, or users could have jobs read and write whatever ",
+                   "the server can; `--root /` allows that");
+  }
+  return About("--tokens", ReadTokenFile(options.token_file).status());
+}
+
+// Each watcher is a connection, and the usual soft limit is 1024.
+void AllowManyFiles() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 65536));
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+absl::Status SuperviseUntilStopped(Supervisor& supervisor, const JobStore& store,
+                                   const StopSignals& signals) {
   for (bool draining = false; !draining || !supervisor.idle();) {
     const int signal = signals.Wait(kReconcileInterval);
     // Not a second SIGTERM: a dying parent sends one for each of its threads.
-    if (signal == SIGQUIT || (signal == SIGINT && draining)) return;
+    if (signal == SIGQUIT || (signal == SIGINT && draining)) break;
     if (signal != 0 && !std::exchange(draining, true)) {
       LOG_IF(INFO, !supervisor.idle()) << "stopping once the running jobs have saved";
       supervisor.Drain();
     }
-    const absl::Status status = supervisor.Reconcile(std::chrono::steady_clock::now());
+    const absl::Status status = supervisor.Reconcile(absl::Now());
+    VT_RETURN_IF_ERROR(About("stopping, because the database cannot be written", store.broken()));
     LOG_IF_EVERY_N_SEC(ERROR, !status.ok(), 10) << status.message();
   }
+  return absl::OkStatus();
 }
 
-}  // namespace
+void Announce(const std::string& rpcs, const std::string& scrapes, const Machine& machine) {
+  std::cout << "listening on " << rpcs << " with "
+            << Counted(machine.slots, machine.gpus.empty() ? "CPU slot" : "GPU slot") << "\n";
+  if (!scrapes.empty()) std::cout << "metrics at http://" << scrapes << "/metrics\n";
+  std::cout.flush();
+}
 
-absl::Status RunCoordinator(const CoordinatorOptions& options) {
+absl::Status Serve(const CoordinatorOptions& options, const fs::path& folder) {
   const StopSignals signals;
-  const std::filesystem::path worker = SiblingProgram("vt-worker");
-  VT_ASSIGN_OR_RETURN(const Machine machine, InspectMachine(worker, options.slots));
-  VT_ASSIGN_OR_RETURN(const auto jobs, JobTable::Open(options.state_folder));
+  const bool lasting = !options.state_folder.empty();
+  const fs::path worker = SiblingProgram("vt-worker"), socket = folder / "workers.socket";
+  VT_ASSIGN_OR_RETURN(const Machine machine,
+                      InspectMachine(worker, options.slots, options.min_slots));
+  VT_ASSIGN_OR_RETURN(auto store, JobStore::Open(folder, lasting));
+  VT_ASSIGN_OR_RETURN(const auto jobs, JobTable::Open(std::move(store), options.max_queued_jobs));
+  VT_ASSIGN_OR_RETURN(const auto launcher,
+                      LocalLauncher::Open({worker, SiblingProgram("vt-keeper"), folder / "gangs",
+                                           socket, machine, lasting}));
+  Bulletin bulletin;
+  Supervisor supervisor(*jobs, *launcher, bulletin,
+                        {machine.slots, absl::Seconds(options.stop_grace_seconds), options.roots});
   const auto metrics = std::make_shared<ServiceMetrics>(*jobs, machine.slots);
   Endpoint<prometheus::Exposer> scrapes;
   if (!options.metrics_listen.empty()) {
     VT_ASSIGN_OR_RETURN(
         scrapes, About("--metrics-listen", ListenForScrapes(options.metrics_listen, metrics)));
   }
-  const Admission admission(*jobs, worker, machine.slots);
-  JobService job_service(*jobs, admission, *metrics);
-  WorkerService worker_service(*jobs, *metrics);
-  VT_ASSIGN_OR_RETURN(
-      const auto rpcs,
-      About("--listen", ListenForRpcs(options.listen, {&job_service, &worker_service})));
+  Admission admission(*jobs, {worker, machine.slots, options.roots, options.max_user_priority});
+  Authenticator authenticator(options.token_file);
+  JobService job_service({*jobs, admission, bulletin, authenticator, *metrics, supervisor.usage(),
+                          machine, options.roots, VT_VERSION});
+  WorkerService worker_service(*jobs, bulletin, *metrics);
+  const bool guarded = !options.certificate_file.empty() && !options.token_file.empty();
+  VT_ASSIGN_OR_RETURN(const auto rpcs,
+                      ListenForRpcs({options.listen, options.certificate_file, options.key_file,
+                                     !guarded && !options.insecure, socket},
+                                    {&job_service, &worker_service}));
+  Announce(rpcs.address, scrapes.address, machine);
 
-  std::cout << "listening on " << rpcs.address << " with "
-            << Counted(machine.slots, machine.has_gpus ? "GPU slot" : "CPU slot") << "\n";
-  if (scrapes.server != nullptr)
-    std::cout << "metrics at http://" << scrapes.address << "/metrics\n";
-  std::cout.flush();
-  {
-    LocalLauncher launcher(worker, rpcs.address, machine);
-    Supervisor supervisor(*jobs, launcher,
-                          {machine.slots, std::chrono::seconds(options.stop_grace_seconds)});
-    SuperviseUntilStopped(supervisor, signals);
+  const absl::Status status = SuperviseUntilStopped(supervisor, jobs->store(), signals);
+  for (const Gang& gang : launcher->Running()) {
+    if (!lasting) launcher->Send(gang.job_id, Launcher::Signal::kKill);
   }
   // Watchers get a moment to read the last events.
   rpcs.server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(300));
-  return absl::OkStatus();
+  return status;
+}
+
+}  // namespace
+
+absl::Status RunCoordinator(const CoordinatorOptions& options) {
+  VT_RETURN_IF_ERROR(CheckSecurity(options));
+  AllowManyFiles();
+  if (!options.state_folder.empty()) {
+    const fs::path folder = fs::absolute(options.state_folder);
+    const bool is_new = !Exists(folder);
+    VT_RETURN_IF_ERROR(FileSystem().EnsureFolder(folder));
+    if (is_new) fs::permissions(folder, fs::perms::owner_all);
+    return Serve(options, folder);
+  }
+  std::error_code no_such_folder;
+  const fs::path temporary = fs::temp_directory_path(no_such_folder);
+  std::string folder = fs::absolute((no_such_folder ? "/tmp" : temporary) / "vtrain-XXXXXX");
+  if (mkdtemp(folder.data()) == nullptr) {
+    const int error = errno;
+    return absl::ErrnoToStatus(error, "cannot create " + folder);
+  }
+  const absl::Cleanup tidy = [&] { FileSystem().RemoveAll(folder).IgnoreError(); };
+  return Serve(options, folder);
 }
 
 }  // namespace vtrain::server

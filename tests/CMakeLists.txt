@@ -18,7 +18,8 @@ vt_library(vt_test_tensors TENSOR DEPS vt_parallel GTest::gmock
 
 vt_test(client DEPS vt_vtctl)
 vt_test(common DEPS vt_common)
-vt_test(server DEPS vt_jobs)
+vt_test(server DEPS vt_files vt_jobs)
+vt_test(worker DEPS vt_worker)
 vt_test(worker/checkpoint TENSOR DEPS vt_checkpoint)
 vt_test(worker/data TENSOR DEPS vt_data)
 vt_test(worker/engine TENSOR DEPS vt_recipes vt_test_tensors)

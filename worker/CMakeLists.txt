@@ -2,5 +2,6 @@ foreach(folder media data kernels nn models parallel optim checkpoint eval repor
   add_subdirectory(${folder})
 endforeach()
 
-vt_library(vt_worker TENSOR SOURCES export_command.cc preflight.cc process_setup.cc rank.cc DEPS vt_recipes)
+vt_library(vt_worker TENSOR DEPS vt_recipes
+           SOURCES export_command.cc failure.cc nccl_checks.cc preflight.cc process_setup.cc rank.cc)
 vt_program(vt-worker TENSOR SOURCES main.cc DEPS vt_worker CLI11::CLI11 absl::log_initialize)

@@ -1,4 +1,6 @@
 // vt-worker: one rank of a training job. The coordinator starts it.
+#include <fcntl.h>
+
 #include <cstdlib>
 #include <iostream>
 
@@ -6,39 +8,22 @@
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 #include <absl/log/log.h>
-#include <absl/strings/match.h>
 
+#include "common/local_socket.h"
+#include "common/path_roots.h"
 #include "common/status.h"
 #include "common/worker_exit.h"
+#include "worker/checkpoint/hub.h"
 #include "worker/checkpoint/run_folder.h"
 #include "worker/export_command.h"
+#include "worker/failure.h"
 #include "worker/preflight.h"
 #include "worker/process_setup.h"
 #include "worker/rank.h"
+#include "worker/report/rank_status.h"
 
 namespace vtrain::worker {
 namespace {
-
-// Tensor code throws. This keeps the cause and leaves the stack trace to the log.
-template <typename Work>
-absl::Status Guarded(const Work& work) {
-  std::string cause;
-  try {
-    return work();
-  } catch (const c10::Error& error) {
-    LOG(ERROR) << error.what();
-    cause = error.what_without_backtrace();
-  } catch (const std::exception& error) {
-    cause = error.what();
-  }
-  cause = cause.substr(0, cause.find('\n'));
-  for (const char* sign : {"out of memory", "can't allocate memory", "bad_alloc"}) {
-    if (!absl::StrContains(cause, sign)) continue;
-    return absl::ResourceExhaustedError("out of memory; lower data.batch_size or data.clip: " +
-                                        cause);
-  }
-  return absl::InternalError(cause);
-}
 
 absl::Status Check() {
   v1::JobSpec spec;
@@ -48,25 +33,39 @@ absl::Status Check() {
 }
 
 // Gives the program that started this one the outcome of a short command.
-int Answer(const absl::Status& status) {
-  std::cout << status.message();
-  return status.ok() ? worker_exit::kDone : worker_exit::kBadJob;
+[[noreturn]] void Answer(const absl::Status& status) {
+  std::cout << status.message() << std::flush;
+  // Unregistering LibTorch's operators would add a tenth of a second to each submission.
+  std::_Exit(status.ok() ? worker_exit::kDone : worker_exit::kBadJob);
 }
 
-[[noreturn]] void Run(const std::string& coordinator, const v1::WorkerId& id,
-                      const RankOptions& options) {
-  report::CoordinatorLink link(coordinator, id);
+// Call it once the journal is open, which lies outside the roots.
+void Confine(PathRoots roots) {
+  if (roots.empty()) return;
+  roots.writable.push_back(checkpoint::HubCache());
+  ConfineProcess(roots.For(""));
+}
+
+[[noreturn]] void Run(report::LinkOptions coordinator, const RankOptions& options,
+                      const PathRoots& roots) {
+  coordinator.worker.set_rank(options.rank);
+  coordinator.token = Environment(kWorkerTokenVariable);
+  coordinator.on_disowned = StopForGood;
+  // Training moves standard error to the run folder. The launcher reads the last line of this one.
+  const FileDescriptor last_words(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), "standard error");
+  report::CoordinatorLink link(std::move(coordinator));
+  Confine(roots);
   Rank rank(options, link);
   const absl::Status status = Guarded([&] { return rank.Run(); });
-  int code = status.ok() ? worker_exit::kDone : worker_exit::kStopped;
+  report::Enter(v1::ACTIVITY_EXITING);
   if (!status.ok() && !absl::IsCancelled(status)) {
     LOG(ERROR) << status.message();
+    last_words.Write(Printable(status.message()) + "\n").IgnoreError();
     link.ReportFailure(status.message());
-    code = absl::IsInvalidArgument(status) ? worker_exit::kBadJob : worker_exit::kFailed;
   }
   link.Flush();
   // Tearing down a process group can hang when a peer is gone, and all files are already closed.
-  std::_Exit(code);
+  std::_Exit(ExitCodeOf(status));
 }
 
 int Main(int argc, char** argv) {
@@ -76,27 +75,36 @@ int Main(int argc, char** argv) {
   app.set_version_flag("--version", VT_VERSION);
   app.require_subcommand(1);
   const CLI::App* devices = app.add_subcommand("devices", "Print the number of usable GPUs");
-  const CLI::App* check = app.add_subcommand("check", "Check the binary JobSpec on standard input");
+  CLI::App* check = app.add_subcommand("check", "Check the binary JobSpec on standard input");
   CLI::App* exporting = app.add_subcommand("export", "Turn a checkpoint into a model folder");
   ExportRequest exported;
   exporting->add_option("CHECKPOINT", exported.checkpoint)->required();
   exporting->add_option("FOLDER", exported.folder)->required();
   exporting->add_option("--weights", exported.weights)->check(CLI::IsMember({"", "live", "ema"}));
   CLI::App* run = app.add_subcommand("run", "Train as one rank of a job");
-  std::string coordinator, job;
+  report::LinkOptions link;
   int attempt = 0, threads = 1, gpu = -1;
   RankOptions options;
-  run->add_option("--coordinator", coordinator, "The address of vt-server")->required();
-  run->add_option("--job", job, "The job's id")->required();
+  run->add_option("--coordinator", link.address, "The address of vt-server")->required();
+  run->add_option("--job", *link.worker.mutable_job_id(), "The job's id")->required();
   run->add_option("--attempt", attempt, "The attempt's number")->required();
   run->add_option("--rank", options.rank, "This worker's number, from 0")->required();
   run->add_option("--workers", options.workers, "The number of workers")->required();
   run->add_option("--threads", threads, "Compute threads")->check(CLI::PositiveNumber);
   run->add_option("--gpu", gpu, "The CUDA device; without it, the CPU")->check(CLI::Range(0, 127));
+  run->add_option("--journal", link.journal, "A file for events that are not yet delivered");
+  PathRoots roots;
+  for (CLI::App* command : {check, run}) {
+    command->add_option("--root", roots.writable, "A folder to which the job is confined");
+    command->add_option("--read-root", roots.read_only, "Another, which it may only read");
+  }
   CLI11_PARSE(app, argc, argv);
 
-  if (check->parsed()) return Answer(Guarded(Check));
-  if (exporting->parsed()) return Answer(Guarded([&] { return Export(exported); }));
+  if (check->parsed()) {
+    Confine(roots);
+    Answer(Guarded(Check));
+  }
+  if (exporting->parsed()) Answer(Guarded([&] { return Export(exported); }));
   if (devices->parsed()) {
     std::cout << (at::hasCUDA() ? at::getNumGPUs() : 0) << "\n";
     return worker_exit::kDone;
@@ -104,11 +112,8 @@ int Main(int argc, char** argv) {
   CatchSignals();
   TuneForTraining(threads);
   if (gpu >= 0) options.device = {at::kCUDA, static_cast<at::DeviceIndex>(gpu)};
-  v1::WorkerId id;
-  id.set_job_id(job);
-  id.set_attempt(attempt);
-  id.set_rank(options.rank);
-  Run(coordinator, id, options);
+  link.worker.set_attempt(attempt);
+  Run(link, options, roots);
 }
 
 }  // namespace

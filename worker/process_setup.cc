@@ -44,6 +44,12 @@ void CatchSignals() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
+void StopForGood() {
+  constexpr unsigned kSecondsToSave = 600;
+  stop_requested = true;
+  alarm(kSecondsToSave);
+}
+
 bool StopRequested() { return stop_requested; }
 
 bool TakeSaveRequest() { return save_requested.exchange(false); }

@@ -14,6 +14,8 @@ void TuneForTraining(int threads);
 void CatchSignals();
 bool StopRequested();
 bool TakeSaveRequest();
+// Requests a stop that nobody else will enforce, so the process also kills itself in due time.
+void StopForGood();
 
 // Appends both standard streams, and so every library's messages, to a file.
 absl::Status RedirectOutput(const std::filesystem::path& log);

@@ -11,9 +11,11 @@
 #include <absl/strings/str_format.h>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
+#include "common/progress.h"
 #include "common/spec_writer.h"
 #include "common/status.h"
 #include "worker/engine/trainer.h"
+#include "worker/nccl_checks.h"
 #include "worker/preflight.h"
 #include "worker/process_setup.h"
 #include "worker/recipes/registry.h"
@@ -39,6 +41,9 @@ absl::Status ListenOnLoopback(c10d::TCPStoreOptions& options) {
 }  // namespace
 
 absl::StatusOr<v1::JobSpec> Rank::Meet() {
+  if (options_.device.is_cuda()) {
+    VT_RETURN_IF_ERROR(NcclSetting::OfThisMachine().Check(options_.workers));
+  }
   membership_.rank = options_.rank;
   membership_.size = options_.workers;
   c10d::TCPStoreOptions store{.isServer = options_.rank == 0, .waitWorkers = false};
@@ -49,7 +54,8 @@ absl::StatusOr<v1::JobSpec> Rank::Meet() {
     own.set_host(membership_.host);
     own.set_port(store.port);
   }
-  VT_ASSIGN_OR_RETURN(const v1::JoinResponse joined, link_.Join(store.isServer ? &own : nullptr));
+  VT_ASSIGN_OR_RETURN(const v1::JoinResponse joined,
+                      link_.Join(store.isServer ? &own : nullptr, StopRequested));
   if (!store.isServer) {
     store.port = joined.rendezvous().port();
     membership_.store = c10::make_intrusive<c10d::TCPStore>(joined.rendezvous().host(), store);
@@ -61,7 +67,7 @@ absl::StatusOr<v1::JobSpec> Rank::Meet() {
 absl::Status Rank::ClaimOutput(v1::JobSpec& spec) {
   const checkpoint::RunFolder run(spec.output());
   VT_RETURN_IF_ERROR(About("output", run.CheckUsable()));
-  // The workers of a coordinator that crashed may still be saving.
+  // The workers of a `vtctl run` that was killed may still be saving.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(10);
   absl::StatusOr<checkpoint::Attempt> attempt = checkpoint::Attempt::Claim(files_, run);
   if (absl::IsUnavailable(attempt.status()))
@@ -69,6 +75,7 @@ absl::Status Rank::ClaimOutput(v1::JobSpec& spec) {
   while (absl::IsUnavailable(attempt.status()) && std::chrono::steady_clock::now() < deadline) {
     if (StopRequested()) return absl::CancelledError("stopped before training");
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    progress::Tick();
     attempt = checkpoint::Attempt::Claim(files_, run);
   }
   VT_ASSIGN_OR_RETURN(attempt_, std::move(attempt));

@@ -1,6 +1,7 @@
-// The coordinator's two listening sockets.
+// The coordinator's listening sockets.
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,8 +19,15 @@ struct Endpoint {
   std::string address;
 };
 
-// The API has no authentication, so any host but loopback is refused.
-absl::StatusOr<Endpoint<grpc::Server>> ListenForRpcs(const std::string& address,
+struct RpcOptions {
+  std::string address;
+  std::string certificate_file, key_file;  // Both empty for no TLS.
+  bool loopback_only = true;
+  // A Unix socket that also serves. Workers on this machine find it again after a restart.
+  std::filesystem::path local_socket;
+};
+
+absl::StatusOr<Endpoint<grpc::Server>> ListenForRpcs(const RpcOptions& options,
                                                      const std::vector<grpc::Service*>& services);
 
 absl::StatusOr<Endpoint<prometheus::Exposer>> ListenForScrapes(

@@ -1,1 +1,1 @@
-vt_library(vt_jobs DEPS vt_store vt_launch vt_scheduler vt_proto_services absl::random_random)
+vt_library(vt_jobs DEPS vt_auth vt_store vt_launch vt_scheduler absl::random_random)

@@ -1,7 +1,10 @@
 #include "server/jobs/admission.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 
+#include "common/spec_combinations.h"
+#include "common/spec_fields.h"
 #include "common/spec_rules.h"
 #include "common/status.h"
 #include "common/subprocess.h"
@@ -10,31 +13,70 @@
 
 namespace vtrain::server {
 
-absl::Status CheckFits(int workers, int slots) {
-  if (workers <= slots) return absl::OkStatus();
-  return Invalid("resources.workers: ", workers, " workers can never run here; the server has ",
-                 Counted(slots, "slot"));
+absl::Status CheckFits(const v1::JobSpec& spec, int slots) {
+  const std::vector<int> counts = spec::WorkerCounts(spec);
+  if (!counts.empty() && counts.back() <= slots) return absl::OkStatus();
+  return Invalid(spec.resources().has_min_workers() ? "resources.min_workers" : "resources.workers",
+                 ": ", counts.empty() ? spec.resources().workers() : counts.back(),
+                 " workers can never run here; the server has ", Counted(slots, "slot"));
 }
 
-absl::StatusOr<v1::Job> Admission::Submit(const v1::JobSpec& submitted,
-                                          const std::string& request_id,
-                                          const std::function<bool()>& abandoned) const {
-  VT_ASSIGN_OR_RETURN(const v1::JobSpec spec, spec::Resolve(submitted));
-  VT_ASSIGN_OR_RETURN(std::optional<v1::Job> earlier, jobs_.Lookup(spec, request_id));
-  if (earlier) return *earlier;
-  const absl::Status checked = Check(spec, abandoned);
-  if (checked.ok()) return jobs_.Add(spec, request_id);
-  // The check may have tripped over the job that a concurrent retry of this request started.
-  VT_ASSIGN_OR_RETURN(earlier, jobs_.Lookup(spec, request_id));
-  if (earlier) return *earlier;
-  return checked;
+absl::StatusOr<v1::Job> Admission::Submit(const v1::SubmitJobRequest& request, const Caller& caller,
+                                          const std::function<bool()>& abandoned) {
+  constexpr size_t kLongestRequestId = 1000;
+  if (request.request_id().size() > kLongestRequestId) {
+    return Invalid("request_id: is longer than ", kLongestRequestId, " bytes");
+  }
+  Submission submission{.owner = caller.user, .request_id = request.request_id()};
+  VT_ASSIGN_OR_RETURN(submission.spec, spec::Resolve(request.spec()));
+  VT_RETURN_IF_ERROR(CheckAllowed(submission.spec, caller));
+  VT_ASSIGN_OR_RETURN(std::optional<v1::Job> earlier, jobs_.Lookup(submission));
+  if (!earlier) {
+    const absl::Status checked = CheckFiles(submission, abandoned);
+    if (checked.ok() && !request.validate_only()) return jobs_.Add(submission);
+    // The check may have tripped over the job that a concurrent retry of this request started.
+    VT_ASSIGN_OR_RETURN(earlier, jobs_.Lookup(submission));
+    if (!earlier) VT_RETURN_IF_ERROR(checked);
+  }
+  if (!request.validate_only()) return *earlier;
+  v1::Job job;
+  *job.mutable_spec() = submission.spec;
+  return job;
 }
 
-absl::Status Admission::Check(const v1::JobSpec& spec,
-                              const std::function<bool()>& abandoned) const {
-  VT_RETURN_IF_ERROR(CheckFits(spec.resources().workers(), slots_));
+absl::Status Admission::CheckPriority(int priority, const Caller& caller) const {
+  const v1::Rule& rule = spec::RuleOf(*v1::JobSpec::descriptor()->FindFieldByName("priority"));
+  if (priority < rule.min() || priority > rule.max()) {
+    return Invalid("priority: must be from ", rule.min(), " to ", rule.max(), ", not ", priority);
+  }
+  if (priority <= options_.max_user_priority || caller.role == v1::ROLE_ADMIN) {
+    return absl::OkStatus();
+  }
+  return absl::PermissionDeniedError(
+      absl::StrCat("priority: only an admin may set more than ", options_.max_user_priority));
+}
+
+absl::Status Admission::CheckAllowed(const v1::JobSpec& spec, const Caller& caller) const {
+  VT_RETURN_IF_ERROR(CheckPriority(spec.priority(), caller));
+  const PathRoots roots = options_.roots.For(caller.user);
+  for (const auto& [key, path] : spec::LocalPaths(spec)) {
+    const Access access = key == "output" ? Access::kWrite : Access::kRead;
+    VT_RETURN_IF_ERROR(About(key, roots.Check(path, access)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Admission::CheckFiles(const Submission& submission,
+                                   const std::function<bool()>& abandoned) {
+  VT_RETURN_IF_ERROR(CheckFits(submission.spec, options_.slots));
+  while (!checks_.try_acquire_for(std::chrono::milliseconds(200))) {
+    if (abandoned()) return absl::CancelledError();
+  }
+  const absl::Cleanup release = [this] { checks_.release(); };
+  std::vector<std::string> command = options_.roots.For(submission.owner).Flags();
+  command.insert(command.begin(), {options_.worker, "check"});
   VT_ASSIGN_OR_RETURN(const Captured check,
-                      RunAndCapture({worker_, "check"}, spec.SerializeAsString(), abandoned));
+                      RunAndCapture(command, submission.spec.SerializeAsString(), abandoned));
   if (check.exit.Is(worker_exit::kDone)) return absl::OkStatus();
   if (check.exit.Is(worker_exit::kBadJob)) return Invalid(check.output);
   return absl::InternalError(absl::StrCat("the check of the job ", check.exit.Describe(), ": ",

@@ -2,36 +2,47 @@
 
 #include <filesystem>
 #include <functional>
-#include <string>
+#include <semaphore>
 #include <utility>
 
 #include <absl/status/statusor.h>
 
+#include "common/path_roots.h"
+#include "server/auth/token_file.h"
 #include "server/jobs/job_table.h"
-#include "vtrain/v1/job_spec.pb.h"
 
 namespace vtrain::server {
 
-absl::Status CheckFits(int workers, int slots);
+absl::Status CheckFits(const v1::JobSpec& spec, int slots);
+
+struct AdmissionOptions {
+  // Models and videos are checked by this program, which keeps LibTorch and FFmpeg, and their
+  // crashes, out of the coordinator.
+  std::filesystem::path worker;
+  int slots = 1;
+  PathRoots roots;
+  int max_user_priority = 0;
+};
 
 // Queues a job only if it can run, so that its owner hears of a mistake at once and not after
 // hours in the queue. Thread-safe.
 class Admission {
  public:
-  // Models and videos are checked by `worker`, which keeps LibTorch and FFmpeg, and their crashes,
-  // out of the coordinator.
-  Admission(JobTable& jobs, std::filesystem::path worker, int slots)
-      : jobs_(jobs), worker_(std::move(worker)), slots_(slots) {}
+  Admission(JobTable& jobs, AdmissionOptions options) : jobs_(jobs), options_(std::move(options)) {}
 
-  absl::StatusOr<v1::Job> Submit(const v1::JobSpec& submitted, const std::string& request_id,
-                                 const std::function<bool()>& abandoned) const;
+  absl::StatusOr<v1::Job> Submit(const v1::SubmitJobRequest& request, const Caller& caller,
+                                 const std::function<bool()>& abandoned);
+  absl::Status CheckPriority(int priority, const Caller& caller) const;
 
  private:
-  absl::Status Check(const v1::JobSpec& spec, const std::function<bool()>& abandoned) const;
+  static constexpr int kChecksAtOnce = 4;
+
+  absl::Status CheckAllowed(const v1::JobSpec& spec, const Caller& caller) const;
+  absl::Status CheckFiles(const Submission& submission, const std::function<bool()>& abandoned);
 
   JobTable& jobs_;
-  std::filesystem::path worker_;
-  int slots_;
+  AdmissionOptions options_;
+  std::counting_semaphore<> checks_{kChecksAtOnce};
 };
 
 }  // namespace vtrain::server

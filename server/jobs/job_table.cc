@@ -10,9 +10,9 @@
 #include <google/protobuf/util/time_util.h>
 
 #include "common/job_state.h"
+#include "common/spec_rules.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "server/jobs/life_cycle.h"
 
 namespace vtrain::server {
 namespace {
@@ -25,236 +25,237 @@ std::filesystem::path OutputOf(const v1::JobSpec& spec) {
   return error ? std::filesystem::path(spec.output()) : resolved;
 }
 
-v1::Event EventOf(const v1::Job& job, const v1::StateChanged& change) {
-  v1::Event event;
-  *event.mutable_state_changed() = change;
-  *event.mutable_time() = TimeUtil::GetCurrentTime();
-  event.set_attempt(job.attempt() + (change.state() == v1::JOB_STATE_RUNNING ? 1 : 0));
-  return event;
-}
+// A spec that an earlier version stored lacks the defaults of later keys.
+v1::JobSpec UpToDate(const v1::JobSpec& stored) { return spec::Resolve(stored).value_or(stored); }
 
-std::optional<v1::StateChanged> AfterRestart(const v1::Job& job, const std::string& /*failure*/) {
-  if (job.state() == v1::JOB_STATE_CANCELLING) return Entering(v1::JOB_STATE_CANCELLED);
-  if (job.state() == v1::JOB_STATE_QUEUED) return std::nullopt;
-  return Entering(v1::JOB_STATE_QUEUED, "the coordinator was restarted");
+void LogStates(const JobChange& change) {
+  for (const v1::Event& event : change.events) {
+    const v1::StateChanged& now = event.state_changed();
+    LOG_IF(INFO, event.has_state_changed())
+        << event.job_id() << " is " << StateName(now.state()) << (now.message().empty() ? "" : ": ")
+        << Printable(now.message());
+  }
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(
-    const std::filesystem::path& state_folder) {
-  VT_ASSIGN_OR_RETURN(JobStore store, JobStore::Open(state_folder));
-  VT_ASSIGN_OR_RETURN(const std::vector<v1::Job> unfinished, store.Unfinished());
-  std::unique_ptr<JobTable> table(new JobTable(std::move(store)));
-  for (const v1::Job& job : unfinished) {
-    table->live_.push_back({job, OutputOf(job.spec())});
-    VT_RETURN_IF_ERROR(table->Change(job.id(), AfterRestart).status());
+absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(std::unique_ptr<JobStore> store,
+                                                         int max_queued) {
+  VT_ASSIGN_OR_RETURN(std::vector<JobRecord> unfinished, store->Unfinished());
+  std::unique_ptr<JobTable> table(new JobTable(std::move(store), max_queued));
+  for (JobRecord& record : unfinished) {
+    *record.job.mutable_spec() = UpToDate(record.job.spec());
+    const std::filesystem::path output = OutputOf(record.job.spec());
+    table->Track(std::move(record), output);
   }
   return table;
 }
 
-absl::StatusOr<std::optional<v1::Job>> JobTable::Lookup(const v1::JobSpec& spec,
-                                                        const std::string& request_id) {
-  const std::scoped_lock lock(mutex_);
-  return LookupLocked(spec, request_id);
+void JobTable::Track(JobRecord record, std::filesystem::path output) {
+  const auto live = oldest_first_.emplace_back(std::make_shared<LiveJob>());
+  live->record = std::make_shared<JobRecord>(std::move(record));
+  live->output = std::move(output);
+  live_[live->record->job.id()] = live;
+  ++revision_;
 }
 
-absl::StatusOr<std::optional<v1::Job>> JobTable::LookupLocked(const v1::JobSpec& spec,
-                                                              const std::string& request_id) {
-  VT_ASSIGN_OR_RETURN(std::optional<v1::Job> earlier, store_.FindRequest(request_id));
+absl::StatusOr<std::optional<v1::Job>> JobTable::Lookup(const Submission& submission) {
+  const std::filesystem::path output = OutputOf(submission.spec);
+  const std::scoped_lock writing(writer_mutex_);
+  return Lookup(submission, output);
+}
+
+absl::StatusOr<std::optional<v1::Job>> JobTable::Lookup(const Submission& submission,
+                                                        const std::filesystem::path& output) {
+  VT_ASSIGN_OR_RETURN(std::optional<v1::Job> earlier, store_->FindRequest(submission.request_id));
   if (earlier) {
-    if (google::protobuf::util::MessageDifferencer::Equals(earlier->spec(), spec)) return earlier;
+    using google::protobuf::util::MessageDifferencer;
+    if (MessageDifferencer::Equals(UpToDate(earlier->spec()), submission.spec)) return earlier;
     return Invalid("request_id: was used for another spec, by job ", earlier->id());
   }
-  const auto owner = std::ranges::find(live_, OutputOf(spec), &LiveJob::output);
-  if (owner == live_.end()) return std::nullopt;
-  return Refused("output: ", spec.output(), " belongs to job ", owner->job.id(), ", which is ",
-                 StateName(owner->job.state()));
+  const std::scoped_lock lock(mutex_);
+  int queued = 0;
+  for (const auto& live : oldest_first_) {
+    const v1::Job& job = live->record->job;
+    if (job.owner() == submission.owner && !HasWorkers(job.state())) ++queued;
+    if (live->output != output) continue;
+    return Refused("output: ", submission.spec.output(), " belongs to job ", job.id(),
+                   ", which is ", StateName(job.state()));
+  }
+  if (queued < max_queued_) return std::nullopt;
+  return absl::ResourceExhaustedError(
+      absl::StrCat(submission.owner, " has ", Counted(queued, "job"),
+                   " queued or paused, which is this server's limit (--max-queued-jobs)"));
 }
 
-absl::StatusOr<v1::Job> JobTable::Add(const v1::JobSpec& spec, const std::string& request_id) {
-  const std::scoped_lock lock(mutex_);
-  VT_ASSIGN_OR_RETURN(const std::optional<v1::Job> earlier, LookupLocked(spec, request_id));
+absl::StatusOr<v1::Job> JobTable::Add(const Submission& submission) {
+  const std::filesystem::path output = OutputOf(submission.spec);
+  const std::scoped_lock writing(writer_mutex_);
+  VT_ASSIGN_OR_RETURN(const std::optional<v1::Job> earlier, Lookup(submission, output));
   if (earlier) return *earlier;
-  LiveJob live{.output = OutputOf(spec)};
-  *live.job.mutable_spec() = spec;
-  live.job.set_total_steps(spec.train().steps());
+  JobEdit edit({});
+  v1::Job& job = edit.mutable_job();
+  *job.mutable_spec() = submission.spec;
+  job.set_owner(submission.owner);
+  job.set_priority(submission.spec.priority());
+  job.set_total_steps(submission.spec.train().steps());
   absl::BitGen random;
-  while (live.job.id().empty() || store_.Get(live.job.id()).ok()) {
-    live.job.set_id(absl::StrFormat("job-%08x", absl::Uniform<uint32_t>(random)));
+  while (job.id().empty() || store_->Get(job.id()).ok()) {
+    job.set_id(absl::StrFormat("job-%08x", absl::Uniform<uint32_t>(random)));
   }
-  VT_RETURN_IF_ERROR(Record(live, {EventOf(live.job, Entering(v1::JOB_STATE_QUEUED))}, request_id));
-  return live_.emplace_back(std::move(live)).job;
+  VT_RETURN_IF_ERROR(edit.Enter(v1::JOB_STATE_QUEUED));
+  const JobChange change = edit.Take();
+  VT_RETURN_IF_ERROR(store_->Add(change, submission.request_id));
+  LogStates(change);
+  const std::scoped_lock lock(mutex_);
+  Track(change.record, output);
+  return change.record.job;
 }
 
-absl::StatusOr<v1::Job> JobTable::Cancel(const std::string& id) {
-  VT_ASSIGN_OR_RETURN(
-      v1::Job job, Change(id, [](const v1::Job& live, auto&) -> std::optional<v1::StateChanged> {
-        if (live.state() == v1::JOB_STATE_CANCELLING) return std::nullopt;
-        return Entering(live.state() == v1::JOB_STATE_QUEUED ? v1::JOB_STATE_CANCELLED
-                                                             : v1::JOB_STATE_CANCELLING);
-      }));
-  if (job.state() == v1::JOB_STATE_SUCCEEDED || job.state() == v1::JOB_STATE_FAILED) {
-    return Refused("job ", id, " has already ", StateName(job.state()));
+// Whoever finds no commit under way makes the next one, for all that have come meanwhile.
+absl::StatusOr<JobTable::Snapshot> JobTable::Update(const std::string& id, const Change& change) {
+  PendingUpdate own{id, change};
+  std::unique_lock lock(mutex_);
+  pending_.push_back(&own);
+  committed_.wait(lock, [&] { return own.done || !committing_; });
+  if (own.done) return own.result;
+  committing_ = true;
+  const std::vector<PendingUpdate*> batch = std::exchange(pending_, {});
+  lock.unlock();
+  Commit(batch);
+  lock.lock();
+  for (PendingUpdate* update : batch) update->done = true;
+  committing_ = false;
+  lock.unlock();
+  committed_.notify_all();
+  return own.result;
+}
+
+void JobTable::Commit(const std::vector<PendingUpdate*>& batch) {
+  const std::scoped_lock writing(writer_mutex_);
+  std::map<std::string, Snapshot> edited;
+  std::vector<JobChange> changes;
+  for (PendingUpdate* update : batch) {
+    update->result = edited.contains(update->id) ? edited[update->id] : Get(update->id);
+    if (!update->result.ok()) continue;
+    JobEdit edit(**update->result);
+    if (const absl::Status status = update->change(edit); !status.ok()) {
+      update->result = status;
+    } else if (edit.changed()) {
+      changes.push_back(edit.Take());
+      update->result = edited[update->id] = std::make_shared<JobRecord>(changes.back().record);
+    }
   }
+  if (changes.empty()) return;
+  if (const absl::Status stored = store_->Update(changes); !stored.ok()) {
+    for (PendingUpdate* update : batch) update->result = stored;
+    return;
+  }
+  for (const JobChange& change : changes) LogStates(change);
+  const std::scoped_lock lock(mutex_);
+  for (JobChange& change : changes) Publish(std::move(change));
+}
+
+void JobTable::Publish(JobChange change) {
+  const auto found = live_.find(change.record.job.id());
+  if (found == live_.end()) return;
+  const std::shared_ptr<LiveJob> live = found->second;
+  const v1::Job &before = live->record->job, &after = change.record.job;
+  if (before.state() != after.state() || before.priority() != after.priority()) ++revision_;
+  live->record = std::make_shared<JobRecord>(std::move(change.record));
+  live->newest_events = std::make_shared<std::vector<v1::Event>>(std::move(change.events));
+  live->changed.notify_all();
+  if (!IsFinal(live->record->job.state())) return;
+  recently_finished_.push_back(live->record);
+  ForgetOldJobs();
+  live_.erase(found);
+  std::erase(oldest_first_, live);
+}
+
+absl::StatusOr<v1::Job> JobTable::Delete(const std::string& id) {
+  const std::scoped_lock writing(writer_mutex_);
+  VT_ASSIGN_OR_RETURN(const v1::Job job, store_->Get(id));
+  if (!IsFinal(job.state())) {
+    return Refused("job ", id, " is ", StateName(job.state()), "; cancel it first");
+  }
+  VT_RETURN_IF_ERROR(store_->Delete(id));
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(recently_finished_, [&](const Snapshot& old) { return old->job.id() == id; });
   return job;
 }
 
-absl::Status JobTable::RequestSave(const std::string& id) {
+absl::StatusOr<JobTable::Snapshot> JobTable::Get(const std::string& id) const {
+  if (Snapshot live = FindUnfinished(id)) return live;
+  VT_ASSIGN_OR_RETURN(v1::Job job, store_->Get(id));
+  return std::make_shared<JobRecord>(std::move(job));
+}
+
+JobTable::Snapshot JobTable::FindUnfinished(const std::string& id) const {
   const std::scoped_lock lock(mutex_);
-  VT_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(id));
-  if (job.state() != v1::JOB_STATE_RUNNING) {
-    return Refused("job ", id, " is ", StateName(job.state()), ", not running");
-  }
-  save_requests_.insert(id);
-  return absl::OkStatus();
+  const auto found = live_.find(id);
+  return found == live_.end() ? nullptr : found->second->record;
 }
 
-std::set<std::string> JobTable::TakeSaveRequests() {
+std::vector<JobTable::Snapshot> JobTable::Unfinished() const {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(save_requests_, {});
+  std::vector<Snapshot> records;
+  records.reserve(oldest_first_.size());
+  for (const auto& live : oldest_first_) records.push_back(live->record);
+  return records;
 }
 
-absl::StatusOr<v1::Job> JobTable::Change(const std::string& id, const Decision& decide) {
-  const std::scoped_lock lock(mutex_);
-  LiveJob* live = FindLive(id);
-  if (live == nullptr) return store_.Get(id);
-  const std::optional<v1::StateChanged> change = decide(live->job, live->attempt.failure);
-  if (!change) return live->job;
-  VT_RETURN_IF_ERROR(Record(*live, {EventOf(live->job, *change)}));
-  if (change->state() == v1::JOB_STATE_RUNNING) live->attempt = {};
-  v1::Job job = live->job;
-  if (IsFinal(job.state())) {
-    live_.remove_if([&](const LiveJob& other) { return other.job.id() == job.id(); });
-    recently_finished_.push_back(job);
-    ForgetOldJobs();
-  }
-  return job;
-}
-
-absl::StatusOr<std::optional<v1::JoinResponse>> JobTable::Join(const v1::JoinRequest& request,
-                                                               std::chrono::milliseconds patience) {
-  std::unique_lock lock(mutex_);
-  VT_ASSIGN_OR_RETURN(LiveJob * live, JobOf(request.worker()));
-  if (request.worker().rank() == 0 && request.has_rendezvous()) {
-    live->attempt.rendezvous = request.rendezvous();
-    changed_.notify_all();
-  }
-  if (!live->attempt.rendezvous) {
-    changed_.wait_for(lock, patience);
-    return std::nullopt;
-  }
-  v1::JoinResponse response;
-  *response.mutable_spec() = live->job.spec();
-  *response.mutable_rendezvous() = *live->attempt.rendezvous;
-  return response;
-}
-
-absl::Status JobTable::Report(const v1::ReportRequest& request) {
-  const std::scoped_lock lock(mutex_);
-  VT_ASSIGN_OR_RETURN(LiveJob * live, JobOf(request.worker()));
-  int64_t& last_sequence = live->attempt.last_sequence[request.worker().rank()];
-  int64_t sequence = last_sequence;
-  std::vector<v1::Event> fresh;
-  for (const v1::Event& event : request.events()) {
-    if (event.has_state_changed()) return Invalid("a worker cannot change a job's state");
-    if (event.sequence() <= sequence) continue;
-    sequence = event.sequence();
-    fresh.push_back(event);
-    fresh.back().set_attempt(request.worker().attempt());
-    fresh.back().set_rank(request.worker().rank());
-  }
-  VT_RETURN_IF_ERROR(Record(*live, std::move(fresh)));
-  last_sequence = sequence;
-  return absl::OkStatus();
-}
-
-absl::Status JobTable::ReportFailure(const v1::ReportFailureRequest& request) {
-  const std::scoped_lock lock(mutex_);
-  VT_ASSIGN_OR_RETURN(LiveJob * live, JobOf(request.worker()));
-  if (live->attempt.failure.empty()) live->attempt.failure = request.message();
-  return absl::OkStatus();
-}
-
-absl::StatusOr<v1::Job> JobTable::Get(const std::string& id) {
-  const std::scoped_lock lock(mutex_);
-  return store_.Get(id);
-}
-
-absl::StatusOr<std::vector<v1::Job>> JobTable::List(const std::string& after_id, int64_t limit) {
-  const std::scoped_lock lock(mutex_);
-  return store_.List(after_id, limit);
-}
-
-absl::StatusOr<JobTable::EventPage> JobTable::Events(const std::string& id, int64_t after_cursor,
-                                                     std::chrono::milliseconds patience) {
-  constexpr int64_t kPageSize = 512;
-  std::unique_lock lock(mutex_);
-  EventPage page;
-  VT_ASSIGN_OR_RETURN(page.events, store_.Events(id, after_cursor, kPageSize));
-  if (!page.events.empty()) return page;
-  if (FindLive(id) == nullptr) {
-    VT_RETURN_IF_ERROR(store_.Get(id).status());
-    page.ended = true;
-  } else {
-    changed_.wait_for(lock, patience);
-  }
-  return page;
-}
-
-std::vector<v1::Job> JobTable::Unfinished() {
-  const std::scoped_lock lock(mutex_);
-  std::vector<v1::Job> jobs;
-  jobs.reserve(live_.size());
-  for (const LiveJob& live : live_) jobs.push_back(live.job);
-  return jobs;
-}
-
-std::vector<v1::Job> JobTable::RecentlyFinished() {
+std::vector<JobTable::Snapshot> JobTable::RecentlyFinished() {
   const std::scoped_lock lock(mutex_);
   ForgetOldJobs();
   return {recently_finished_.begin(), recently_finished_.end()};
 }
 
-absl::StatusOr<std::map<v1::JobState, int64_t>> JobTable::CountByState() {
+int64_t JobTable::revision() const {
   const std::scoped_lock lock(mutex_);
-  return store_.CountByState();
+  return revision_;
 }
 
-JobTable::LiveJob* JobTable::FindLive(const std::string& id) {
-  const auto found =
-      std::ranges::find(live_, id, [](const LiveJob& live) { return live.job.id(); });
-  return found == live_.end() ? nullptr : &*found;
-}
-
-absl::StatusOr<JobTable::LiveJob*> JobTable::JobOf(const v1::WorkerId& worker) {
-  LiveJob* live = FindLive(worker.job_id());
-  if (live == nullptr || live->job.state() == v1::JOB_STATE_QUEUED ||
-      live->job.attempt() != worker.attempt()) {
-    return Refused("attempt ", worker.attempt(), " of job ", worker.job_id(), " is not running");
+absl::StatusOr<JobTable::EventPage> JobTable::Events(const std::string& id, int64_t after_cursor,
+                                                     std::chrono::milliseconds patience) {
+  using Events = std::vector<v1::Event>;
+  std::unique_lock lock(mutex_);
+  const auto found = live_.find(id);
+  const std::shared_ptr<LiveJob> live = found == live_.end() ? nullptr : found->second;
+  if (live != nullptr) {
+    if (!live->changed.wait_for(lock, patience,
+                                [&] { return live->record->last_cursor > after_cursor; })) {
+      return EventPage{std::make_shared<Events>()};
+    }
+    const auto& newest = live->newest_events;
+    if (newest != nullptr && !newest->empty() && newest->front().cursor() - 1 == after_cursor) {
+      return EventPage{newest};
+    }
   }
-  return live;
+  lock.unlock();
+  // The state is read first: a job that is being added is stored before it is live.
+  bool finished = false;
+  if (live == nullptr) {
+    VT_ASSIGN_OR_RETURN(const v1::Job job, store_->Get(id));
+    finished = IsFinal(job.state());
+  }
+  VT_ASSIGN_OR_RETURN(Events events, store_->EventsAfter(id, after_cursor));
+  const bool ended = finished && events.empty();
+  return EventPage{std::make_shared<Events>(std::move(events)), ended};
 }
 
-absl::Status JobTable::Record(LiveJob& live, std::vector<v1::Event> events,
-                              const std::string& request_id) {
-  v1::Job job = live.job;
-  for (v1::Event& event : events) {
-    event.set_job_id(job.id());
-    VT_RETURN_IF_ERROR(Apply(event, job));
-  }
-  VT_RETURN_IF_ERROR(store_.Put(job, events, request_id));
-  LOG_IF(INFO, job.state() != live.job.state())
-      << job.id() << " is " << StateName(job.state()) << (job.message().empty() ? "" : ": ")
-      << Printable(job.message());
-  live.job = std::move(job);
-  changed_.notify_all();
-  return absl::OkStatus();
+void JobTable::AwaitChange(const Snapshot& seen, std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  const auto found = live_.find(seen->job.id());
+  if (found == live_.end()) return;
+  const std::shared_ptr<LiveJob> live = found->second;
+  live->changed.wait_for(lock, patience, [&] { return live->record != seen; });
 }
 
 void JobTable::ForgetOldJobs() {
   const auto oldest = TimeUtil::GetCurrentTime() - TimeUtil::MinutesToDuration(5);
-  std::erase_if(recently_finished_, [&](const v1::Job& job) { return job.end_time() < oldest; });
+  while (!recently_finished_.empty() && recently_finished_.front()->job.end_time() < oldest) {
+    recently_finished_.pop_front();
+  }
 }
 
 }  // namespace vtrain::server

@@ -5,96 +5,105 @@
 #include <deque>
 #include <filesystem>
 #include <functional>
-#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "server/jobs/job_edit.h"
 #include "server/store/job_store.h"
-#include "vtrain/v1/job.pb.h"
-#include "vtrain/v1/worker_service.pb.h"
 
 namespace vtrain::server {
 
-// All jobs and their events. Each change is on disk before anyone can see it. Thread-safe.
+struct Submission {
+  v1::JobSpec spec;  // Resolved.
+  std::string owner;
+  std::string request_id;
+};
+
+// All jobs and their events. Each change is on disk before anyone can see it, and changes that
+// arrive together share one sync. Reading never waits for the disk's writes. Thread-safe.
 class JobTable {
  public:
+  using Snapshot = std::shared_ptr<const JobRecord>;
+  using Change = std::function<absl::Status(JobEdit&)>;
   struct EventPage {
-    std::vector<v1::Event> events;
-    bool ended = false;  // No event will ever follow these.
+    std::shared_ptr<const std::vector<v1::Event>> events;  // Never null.
+    bool ended = false;                                    // No event will ever follow these.
   };
 
-  // Jobs that were running when the previous coordinator ended are queued again.
-  static absl::StatusOr<std::unique_ptr<JobTable>> Open(const std::filesystem::path& state_folder);
+  // `max_queued` limits each owner's jobs that are without workers.
+  static absl::StatusOr<std::unique_ptr<JobTable>> Open(std::unique_ptr<JobStore> store,
+                                                        int max_queued);
 
-  // The job that this request id already made; else empty, or an error if a live job owns the
-  // spec's output.
-  absl::StatusOr<std::optional<v1::Job>> Lookup(const v1::JobSpec& spec,
-                                                const std::string& request_id);
+  const JobStore& store() const { return *store_; }
+
+  // The job that this request id already made; else empty, or the reason why Add would refuse.
+  absl::StatusOr<std::optional<v1::Job>> Lookup(const Submission& submission);
   // Queues a job, unless Lookup has an answer.
-  absl::StatusOr<v1::Job> Add(const v1::JobSpec& spec, const std::string& request_id);
-  absl::StatusOr<v1::Job> Cancel(const std::string& id);
-  absl::Status RequestSave(const std::string& id);
-  // The jobs that were asked to save since the previous call.
-  std::set<std::string> TakeSaveRequests();
-  // `decide` sees the live job, and names its next state or none. No other change comes between.
-  using Decision = std::function<std::optional<v1::StateChanged>(const v1::Job& job,
-                                                                 const std::string& failure)>;
-  absl::StatusOr<v1::Job> Change(const std::string& id, const Decision& decide);
+  absl::StatusOr<v1::Job> Add(const Submission& submission);
+  // Stores what `change` does, unless it fails. No other change to the job comes between. It may
+  // run on another thread, and must not call the table.
+  absl::StatusOr<Snapshot> Update(const std::string& id, const Change& change);
+  // Only a finished job.
+  absl::StatusOr<v1::Job> Delete(const std::string& id);
 
-  // For workers. One that is not of the job's running attempt gets FAILED_PRECONDITION.
-  // The response is empty if rank 0 has not joined within `patience`.
-  absl::StatusOr<std::optional<v1::JoinResponse>> Join(const v1::JoinRequest& request,
-                                                       std::chrono::milliseconds patience);
-  absl::Status Report(const v1::ReportRequest& request);
-  absl::Status ReportFailure(const v1::ReportFailureRequest& request);
-
-  absl::StatusOr<v1::Job> Get(const std::string& id);
-  absl::StatusOr<std::vector<v1::Job>> List(const std::string& after_id, int64_t limit);
+  absl::StatusOr<Snapshot> Get(const std::string& id) const;
+  // Null unless the job is unfinished.
+  Snapshot FindUnfinished(const std::string& id) const;
+  // Oldest first.
+  std::vector<Snapshot> Unfinished() const;
+  // Those that ended within the last few minutes, so that a scraper sees their last values.
+  std::vector<Snapshot> RecentlyFinished();
+  // Rises whenever a job comes, or changes its state or priority.
+  int64_t revision() const;
   // Waits up to `patience` for there to be any.
   absl::StatusOr<EventPage> Events(const std::string& id, int64_t after_cursor,
                                    std::chrono::milliseconds patience);
-  // Oldest first.
-  std::vector<v1::Job> Unfinished();
-  // Those that ended within the last few minutes, so that a scraper sees their last values.
-  std::vector<v1::Job> RecentlyFinished();
-  absl::StatusOr<std::map<v1::JobState, int64_t>> CountByState();
+  // Returns once the record is no longer `seen`, or after `patience`.
+  void AwaitChange(const Snapshot& seen, std::chrono::milliseconds patience);
 
  private:
-  struct Attempt {
-    std::optional<v1::Rendezvous> rendezvous;
-    std::map<int, int64_t> last_sequence;  // By rank.
-    std::string failure;
-  };
   struct LiveJob {
-    v1::Job job;
+    Snapshot record;
     std::filesystem::path output;  // With links resolved.
-    Attempt attempt;
+    // Those of the last change, which is all that a watcher that keeps up needs.
+    std::shared_ptr<const std::vector<v1::Event>> newest_events;
+    std::condition_variable changed;
+  };
+  struct PendingUpdate {
+    const std::string& id;
+    const Change& change;
+    absl::StatusOr<Snapshot> result = nullptr;
+    bool done = false;
   };
 
-  explicit JobTable(JobStore store) : store_(std::move(store)) {}
+  JobTable(std::unique_ptr<JobStore> store, int max_queued)
+      : store_(std::move(store)), max_queued_(max_queued) {}
 
-  // These need the mutex held.
-  absl::StatusOr<std::optional<v1::Job>> LookupLocked(const v1::JobSpec& spec,
-                                                      const std::string& request_id);
-  LiveJob* FindLive(const std::string& id);
-  absl::StatusOr<LiveJob*> JobOf(const v1::WorkerId& worker);
-  absl::Status Record(LiveJob& live, std::vector<v1::Event> events,
-                      const std::string& request_id = "");
+  absl::StatusOr<std::optional<v1::Job>> Lookup(const Submission& submission,
+                                                const std::filesystem::path& output);
+  void Commit(const std::vector<PendingUpdate*>& batch);
+  // These need mutex_ held.
+  void Track(JobRecord record, std::filesystem::path output);
+  void Publish(JobChange change);
   void ForgetOldJobs();
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  JobStore store_;
-  std::list<LiveJob> live_;
-  std::set<std::string> save_requests_;
-  std::deque<v1::Job> recently_finished_;
+  std::unique_ptr<JobStore> store_;
+  int max_queued_;
+  std::mutex writer_mutex_;  // Taken before mutex_.
+  mutable std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<LiveJob>> live_;
+  std::vector<std::shared_ptr<LiveJob>> oldest_first_;
+  std::deque<Snapshot> recently_finished_;
+  int64_t revision_ = 1;
+  std::vector<PendingUpdate*> pending_;
+  bool committing_ = false;
+  std::condition_variable committed_;
 };
 
 }  // namespace vtrain::server

@@ -1,84 +1,111 @@
 #include "server/jobs/supervisor.h"
 
-#include <numeric>
-#include <optional>
+#include <algorithm>
+#include <set>
 
+#include "common/job_state.h"
 #include "common/status.h"
-#include "server/jobs/admission.h"
 #include "server/jobs/life_cycle.h"
-#include "server/scheduler/scheduler.h"
 
 namespace vtrain::server {
+namespace {
 
-absl::Status Supervisor::Reconcile(Time now) {
-  const absl::Status recorded = RecordExits();
-  const std::vector<v1::Job> jobs = jobs_.Unfinished();
-  for (const std::string& id : jobs_.TakeSaveRequests())
+// Between rounds, only exits and changes to the table are acted on.
+constexpr absl::Duration kRoundInterval = absl::Milliseconds(250);
+// A stuck gang cannot save, but a hard kill can fault the GPUs of its NVLink peers.
+constexpr absl::Duration kGraceAfterStall = absl::Seconds(1);
+
+}  // namespace
+
+absl::Status Supervisor::Reconcile(absl::Time now) {
+  awake_ += std::clamp(now - last_call_.value_or(now), absl::ZeroDuration(), absl::Seconds(1));
+  last_call_ = now;
+  absl::Status status = RecordExits(now);
+  for (const std::string& id : bulletin_.TakeSaveRequests()) {
     launcher_.Send(id, Launcher::Signal::kSave);
-  StopGangs(jobs, now);
-  return recorded.ok() && !draining_ ? StartGangs(jobs) : recorded;
+  }
+  const int64_t revision = jobs_.revision();
+  const bool changed = std::exchange(revision_seen_, revision) != revision;
+  if (!changed && awake_ - last_round_ < kRoundInterval) return status;
+  const absl::Duration elapsed = awake_ - std::exchange(last_round_, awake_);
+  status.Update(RequeueJobsWithoutGang(now));
+  if (status.ok() && !draining_) status = dispatcher_.Dispatch(now, elapsed);
+  for (const Gang& gang : launcher_.Running()) status.Update(Control(gang));
+  return status;
 }
 
-absl::Status Supervisor::RecordExits() {
-  for (const GangExit& exit : launcher_.TakeExits()) unrecorded_exits_.push_back(exit);
-  for (; !unrecorded_exits_.empty(); unrecorded_exits_.pop_back()) {
-    const GangExit& exit = unrecorded_exits_.back();
-    const auto decide = [&](const v1::Job& job, const std::string& failure) {
-      return StateAfterExit(job, exit, failure, kill_times_.contains(job.id()));
-    };
-    VT_RETURN_IF_ERROR(jobs_.Change(exit.job_id, decide).status());
-    kill_times_.erase(exit.job_id);
-  }
-  return absl::OkStatus();
-}
-
-void Supervisor::StopGangs(const std::vector<v1::Job>& jobs, Time now) {
-  for (const v1::Job& job : jobs) {
-    const bool drained = draining_ && job.state() == v1::JOB_STATE_RUNNING;
-    if (!drained && job.state() != v1::JOB_STATE_CANCELLING) continue;
-    const auto [entry, is_new] = kill_times_.emplace(job.id(), now + options_.stop_grace);
-    if (is_new) launcher_.Send(job.id(), Launcher::Signal::kSaveAndStop);
-    if (now >= entry->second) launcher_.Send(job.id(), Launcher::Signal::kKill);
-  }
-}
-
-absl::Status Supervisor::StartGangs(const std::vector<v1::Job>& jobs) {
-  ClusterSnapshot snapshot{.free_slots = std::vector<int>(options_.slots)};
-  std::iota(snapshot.free_slots.begin(), snapshot.free_slots.end(), 0);
-  for (const Gang& gang : launcher_.Running()) {
-    for (const int slot : gang.slots) std::erase(snapshot.free_slots, slot);
-  }
-  for (const v1::Job& job : jobs) {
-    if (job.state() != v1::JOB_STATE_QUEUED) continue;
-    // After a restart with fewer slots, a job may no longer fit.
-    const int workers = job.spec().resources().workers();
-    if (const absl::Status fits = CheckFits(workers, options_.slots); fits.ok()) {
-      snapshot.queue.push_back({job.id(), workers});
-    } else {
-      VT_RETURN_IF_ERROR(Fail(job.id(), fits));
+absl::Status Supervisor::RecordExits(absl::Time now) {
+  for (const GangExit& exit : launcher_.Exits()) {
+    const absl::Status status =
+        jobs_.Update(exit.job_id, [&](JobEdit& edit) { return EndAttempt(edit, exit, now); })
+            .status();
+    // An earlier coordinator may have recorded it, and died before it could forget the gang.
+    if (!status.ok() && !absl::IsFailedPrecondition(status) && !absl::IsNotFound(status)) {
+      return status;
     }
+    launcher_.Forget(exit.job_id);
+    bulletin_.ForgetHeartbeats(exit.job_id);
+    watched_.erase(exit.job_id);
   }
-  for (const auto& [job_id, slots] : Schedule(snapshot)) VT_RETURN_IF_ERROR(Start(job_id, slots));
   return absl::OkStatus();
 }
 
-absl::Status Supervisor::Start(const std::string& job_id, const std::vector<int>& slots) {
-  // The intent is on disk first, so that no worker runs unknown to a restarted coordinator.
-  VT_ASSIGN_OR_RETURN(const v1::Job job, jobs_.Change(job_id, [](auto&, auto&) {
-    return Entering(v1::JOB_STATE_RUNNING);
-  }));
-  if (job.state() != v1::JOB_STATE_RUNNING) return absl::OkStatus();  // Cancelled meanwhile.
-  const absl::Status started =
-      launcher_.Start({job_id, job.attempt(), slots, job.spec().resources().threads()});
-  return started.ok() ? started : Fail(job_id, started);
+absl::Status Supervisor::RequeueJobsWithoutGang(absl::Time now) {
+  std::set<std::pair<std::string, int>> attempts;
+  for (const Gang& gang : launcher_.Running()) attempts.emplace(gang.job_id, gang.attempt);
+  for (const JobTable::Snapshot& record : jobs_.Unfinished()) {
+    const v1::Job& job = record->job;
+    if (!HasWorkers(job.state()) || attempts.contains({job.id(), job.attempt()})) continue;
+    const GangExit exit{job.id(), job.attempt(), {}, "the coordinator was restarted", true};
+    VT_RETURN_IF_ERROR(
+        jobs_.Update(job.id(), [&](JobEdit& edit) { return EndAttempt(edit, exit, now); })
+            .status());
+  }
+  return absl::OkStatus();
 }
 
-absl::Status Supervisor::Fail(const std::string& job_id, const absl::Status& cause) {
-  const auto fail = [&](const v1::Job& job, auto&) {
-    const bool cancelled = job.state() == v1::JOB_STATE_CANCELLING;
-    return Entering(cancelled ? v1::JOB_STATE_CANCELLED : v1::JOB_STATE_FAILED, cause.message());
+// Records whatever new reason there is to end the attempt.
+absl::Status Supervisor::Examine(const Gang& gang, const JobRecord& record, Watched& watched) {
+  if (!watched.watchdog) {
+    watched.watchdog.emplace(record.job.spec().recovery(), record.job.slots_size(), awake_);
+  }
+  const Heartbeats heartbeats = bulletin_.HeartbeatsOf(record.job);
+  std::string stall = watched.watchdog->FindStall(heartbeats, awake_);
+  if (stall.empty() && watched.told_to_stop && awake_ - *watched.told_to_stop >= stop_grace_) {
+    stall = absl::StrCat("its workers did not stop within ", absl::FormatDuration(stop_grace_),
+                         ", so the steps since its last checkpoint are lost");
+  }
+  const std::string straggler = watched.watchdog->FindStraggler(heartbeats, awake_);
+  const bool newly_stalled = !stall.empty() && record.supervision.attempt().stall().empty();
+  const bool drained = draining_ && !MustStop(record);
+  if (!newly_stalled && !drained && straggler.empty()) return absl::OkStatus();
+  if (newly_stalled && !watched.stalled) watched.stalled = awake_;
+  const auto note = [&](JobEdit& edit) {
+    state::v1::Attempt& attempt = *edit.mutable_supervision().mutable_attempt();
+    if (newly_stalled) attempt.set_stall(stall);
+    if (drained) attempt.set_stop_reason("the coordinator was stopped");
+    if (!straggler.empty()) edit.Notice(straggler);
+    return absl::OkStatus();
   };
-  return jobs_.Change(job_id, fail).status();
+  return jobs_.Update(gang.job_id, note).status();
+}
+
+absl::Status Supervisor::Control(const Gang& gang) {
+  Watched& watched = watched_[gang.job_id];
+  const JobTable::Snapshot record = jobs_.FindUnfinished(gang.job_id);
+  const bool wanted = record != nullptr && CheckAttempt(record->job, gang.attempt).ok();
+  // A gang is stopped even if the reason cannot be stored.
+  const absl::Status examined = wanted ? Examine(gang, *record, watched) : absl::OkStatus();
+  if (wanted && !record->supervision.attempt().stall().empty() && !watched.stalled) {
+    watched.stalled = awake_;
+  }
+  if (wanted && !draining_ && !watched.stalled && !MustStop(*record)) return examined;
+  if (!watched.told_to_stop) watched.told_to_stop = awake_;
+  const bool overdue = watched.stalled ? awake_ - *watched.stalled >= kGraceAfterStall
+                                       : !wanted && awake_ - *watched.told_to_stop >= stop_grace_;
+  // Said again each round, since a gang that is only just starting may miss it.
+  launcher_.Send(gang.job_id, overdue ? Launcher::Signal::kKill : Launcher::Signal::kSaveAndStop);
+  return examined;
 }
 
 }  // namespace vtrain::server

@@ -1,51 +1,70 @@
 #pragma once
 
-#include <chrono>
 #include <map>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include <absl/status/status.h>
+#include <absl/time/time.h>
 
-#include "server/jobs/job_table.h"
-#include "server/launch/launcher.h"
+#include "server/jobs/dispatcher.h"
+#include "server/jobs/watchdog.h"
 
 namespace vtrain::server {
 
 struct SupervisorOptions {
   int slots = 1;
   // How long a gang that was told to stop may take to save, before it is killed.
-  std::chrono::seconds stop_grace{600};
+  absl::Duration stop_grace = absl::Minutes(10);
+  PathRoots roots;
 };
 
 // Makes what runs agree with the job table. It is the launcher's only caller. Not thread-safe.
 class Supervisor {
  public:
-  using Time = std::chrono::steady_clock::time_point;
+  Supervisor(JobTable& jobs, Launcher& launcher, Bulletin& bulletin,
+             const SupervisorOptions& options)
+      : jobs_(jobs),
+        launcher_(launcher),
+        bulletin_(bulletin),
+        stop_grace_(options.stop_grace),
+        dispatcher_(jobs, launcher, bulletin, options.slots, options.roots) {}
 
-  Supervisor(JobTable& jobs, Launcher& launcher, const SupervisorOptions& options)
-      : jobs_(jobs), launcher_(launcher), options_(options) {}
-
-  // Records exits, stops cancelled jobs, and starts those that fit. What could not be recorded is
-  // tried again by the next call.
-  absl::Status Reconcile(Time now);
+  // Records exits, starts and preempts jobs, and stops gangs that are stuck or unwanted. What
+  // could not be recorded is tried again by the next call. Call it many times a second.
+  absl::Status Reconcile(absl::Time now);
 
   // From now on, no job starts, and running ones save and go back to the queue.
   void Drain() { draining_ = true; }
   bool idle() const { return launcher_.Running().empty(); }
+  // Thread-safe.
+  const UsageMeter& usage() const { return dispatcher_.usage(); }
 
  private:
-  absl::Status RecordExits();
-  void StopGangs(const std::vector<v1::Job>& jobs, Time now);
-  absl::Status StartGangs(const std::vector<v1::Job>& jobs);
-  absl::Status Start(const std::string& job_id, const std::vector<int>& slots);
-  absl::Status Fail(const std::string& job_id, const absl::Status& cause);
+  struct Watched {
+    std::optional<Watchdog> watchdog;
+    std::optional<absl::Duration> told_to_stop;
+    std::optional<absl::Duration> stalled;
+  };
+
+  absl::Status RecordExits(absl::Time now);
+  absl::Status RequeueJobsWithoutGang(absl::Time now);
+  absl::Status Examine(const Gang& gang, const JobRecord& record, Watched& watched);
+  absl::Status Control(const Gang& gang);
 
   JobTable& jobs_;
   Launcher& launcher_;
-  SupervisorOptions options_;
+  Bulletin& bulletin_;
+  absl::Duration stop_grace_;
+  Dispatcher dispatcher_;
   bool draining_ = false;
-  std::map<std::string, Time> kill_times_;
-  std::vector<GangExit> unrecorded_exits_;
+  std::map<std::string, Watched> watched_;
+  // Deadlines count only the time that this process was awake to hear heartbeats.
+  absl::Duration awake_;
+  std::optional<absl::Time> last_call_;
+  absl::Duration last_round_;
+  int64_t revision_seen_ = 0;
 };
 
 }  // namespace vtrain::server

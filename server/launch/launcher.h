@@ -6,7 +6,9 @@
 
 #include <absl/status/status.h>
 
+#include "common/path_roots.h"
 #include "common/subprocess.h"
+#include "vtrain/v1/job.pb.h"
 
 namespace vtrain::server {
 
@@ -15,18 +17,29 @@ struct Gang {
   std::string job_id;
   int attempt = 0;
   std::vector<int> slots;  // One for each rank.
-  int threads = 0;         // For each rank; 0 leaves it to the launcher.
+};
+
+struct GangSettings {
+  int threads = 0;  // For each rank; 0 leaves it to the launcher.
+  std::string token;
+  PathRoots roots;
 };
 
 struct GangExit {
   struct Rank {
     int rank;
     ExitStatus status;
-    // The last line that it printed before it had a log file.
     std::string last_output;
+    bool out_of_memory = false;
   };
   std::string job_id;
-  std::vector<Rank> ranks;  // In the order in which they exited.
+  int attempt = 0;
+  // In the order in which they exited. If that is not known, `problem` says why.
+  std::vector<Rank> ranks;
+  std::string problem;
+  bool blameless = false;  // The problem says nothing about the job, so it costs no restart.
+  // By rank: events that may not have reached the coordinator.
+  std::vector<std::vector<v1::Event>> last_events;
 };
 
 // Calls come from one thread, which lives as long as the gangs. A job has at most one gang.
@@ -37,12 +50,15 @@ class Launcher {
   virtual ~Launcher() = default;
 
   // On failure, nothing is left running.
-  virtual absl::Status Start(const Gang& gang) = 0;
+  virtual absl::Status Start(const Gang& gang, const GangSettings& settings) = 0;
+  // A gang that is only just starting may miss it.
   virtual void Send(const std::string& job_id, Signal signal) = 0;
-  // A gang is listed, and holds its slots, until TakeExits has returned it.
+  // Includes the gangs of earlier coordinators. A gang holds its slots until it is forgotten.
   virtual std::vector<Gang> Running() const = 0;
-  // The gangs whose last process has exited since the previous call.
-  virtual std::vector<GangExit> TakeExits() = 0;
+  // The gangs of which no process is left. Each is returned, also to a later coordinator, until it
+  // is forgotten.
+  virtual std::vector<GangExit> Exits() = 0;
+  virtual void Forget(const std::string& job_id) = 0;
 };
 
 }  // namespace vtrain::server

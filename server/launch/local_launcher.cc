@@ -1,75 +1,167 @@
 #include "server/launch/local_launcher.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 
+#include "common/event_journal.h"
+#include "common/file_system.h"
+#include "common/local_socket.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "common/worker_exit.h"
 
 namespace vtrain::server {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-// Lets the ranks that outlive a failed one say what they saw.
-constexpr auto kGraceAfterFailure = std::chrono::milliseconds(500);
-
-// No rank stops before the checkpoint is whole. One that stops during set-up leaves the others in a
-// collective, which NCCL would not end.
-constexpr auto kGraceAfterStop = std::chrono::seconds(20);
+namespace fs = std::filesystem;
 
 int NumberOf(Launcher::Signal signal) {
   if (signal == Launcher::Signal::kSave) return SIGUSR1;
   return signal == Launcher::Signal::kKill ? SIGKILL : SIGTERM;
 }
 
-std::string LastLine(const FileDescriptor& output) {
-  constexpr size_t kLongest = 500;
-  const std::string text(absl::StripAsciiWhitespace(output.ReadAll().value_or("")));
+std::string LastLine(const fs::path& output) {
+  constexpr size_t kLongest = 2000;
+  const std::string text(absl::StripAsciiWhitespace(ReadFile(output).value_or("")));
   const std::string line = text.substr(text.rfind('\n') + 1, kLongest);
   return line.starts_with("[Gloo] Rank") ? "" : ValidUtf8(line);  // Its greeting explains nothing.
 }
 
-}  // namespace
-
-Command LocalLauncher::CommandFor(const Gang& gang, int rank) const {
-  const int workers = static_cast<int>(gang.slots.size());
-  const int sharers = machine_.has_gpus ? machine_.slots : workers;
-  const int threads = gang.threads > 0 ? gang.threads : std::max(1, machine_.cores / sharers);
-  Command command{{worker_, "run", "--coordinator=" + address_, "--job=" + gang.job_id,
-                   absl::StrCat("--attempt=", gang.attempt), absl::StrCat("--rank=", rank),
-                   absl::StrCat("--workers=", workers), absl::StrCat("--threads=", threads)}};
-  if (machine_.has_gpus) command.arguments.push_back(absl::StrCat("--gpu=", gang.slots[rank]));
-  command.environment["OMP_NUM_THREADS"] = absl::StrCat(threads);
-  // Idle OpenMP threads otherwise spin for 200 ms, on cores that the decoder and other jobs need.
-  // NCCL otherwise may pick an interface that is up but leads nowhere.
-  for (const auto& [name, value] :
-       {std::pair{"KMP_BLOCKTIME", "1"}, {"NCCL_SOCKET_IFNAME", "lo"}}) {
-    if (Environment(name).empty()) command.environment[name] = value;
+// Leaves out the slots that this coordinator does not offer.
+std::vector<int> SlotsOf(const state::v1::GangPlan& plan, const Machine& machine) {
+  std::vector<int> slots;
+  for (const std::string& uuid : plan.gpu_uuids()) {
+    const auto found = std::ranges::find(machine.gpus, uuid, &Gpu::uuid);
+    if (found != machine.gpus.end()) slots.push_back(found - machine.gpus.begin());
   }
-  return command;
+  for (const int slot : plan.slots()) {
+    if (machine.gpus.empty() && slot < machine.slots) slots.push_back(slot);
+  }
+  return slots;
 }
 
-absl::Status LocalLauncher::Start(const Gang& gang) {
-  LiveGang live{.gang = gang, .exit = {gang.job_id}};
-  for (int rank = 0; rank < std::ssize(gang.slots); ++rank) {
-    VT_ASSIGN_OR_RETURN(FileDescriptor output, FileDescriptor::Anonymous());
-    Command command = CommandFor(gang, rank);
-    command.output = command.errors = output.number();
-    VT_ASSIGN_OR_RETURN(Subprocess process, Subprocess::Start(command));
-    live.children.push_back({std::move(process), std::move(output)});
+}  // namespace
+
+bool LocalLauncher::LiveGang::Gone() const {
+  return flock(lock_probe.number(), LOCK_SH | LOCK_NB) == 0;
+}
+
+absl::StatusOr<std::unique_ptr<LocalLauncher>> LocalLauncher::Open(LocalLauncherOptions options) {
+  FileSystem files;
+  VT_RETURN_IF_ERROR(files.EnsureFolder(options.folder));
+  VT_ASSIGN_OR_RETURN(const std::vector<fs::path> folders, ListFolder(options.folder));
+  std::unique_ptr<LocalLauncher> launcher(new LocalLauncher(std::move(options)));
+  for (const fs::path& root : folders) {
+    const GangFolder folder{root};
+    state::v1::GangPlan plan;
+    // A keeper is started only once its plan is whole.
+    if (!Exists(folder.lock()) || !plan.ParseFromString(ReadFile(folder.plan()).value_or("")) ||
+        plan.job_id() != root.filename()) {
+      VT_RETURN_IF_ERROR(files.RemoveAll(root));
+      continue;
+    }
+    VT_RETURN_IF_ERROR(launcher->Track(plan));
+    LiveGang& live = launcher->gangs_.at(plan.job_id());
+    live.was_gone_at_adoption = live.Gone();
   }
-  gangs_.emplace(gang.job_id, std::move(live));
+  return launcher;
+}
+
+absl::Status LocalLauncher::Track(const state::v1::GangPlan& plan) {
+  VT_ASSIGN_OR_RETURN(FileDescriptor probe,
+                      FileDescriptor::Open(FolderOf(plan.job_id()).lock(), O_RDONLY));
+  const Gang gang{plan.job_id(), plan.attempt(), SlotsOf(plan, options_.machine)};
+  gangs_.emplace(plan.job_id(), LiveGang{gang, plan.ranks_size(), std::move(probe)});
+  return absl::OkStatus();
+}
+
+state::v1::GangPlan LocalLauncher::PlanFor(const Gang& gang, const GangSettings& settings) const {
+  const Machine& machine = options_.machine;
+  const int workers = static_cast<int>(gang.slots.size());
+  const int sharers = machine.gpus.empty() ? workers : machine.slots;
+  const int threads =
+      settings.threads > 0 ? settings.threads : std::max(1, machine.cores / sharers);
+  state::v1::GangPlan plan;
+  plan.set_job_id(gang.job_id);
+  plan.set_attempt(gang.attempt);
+  for (const int slot : gang.slots) {
+    plan.add_slots(slot);
+    if (!machine.gpus.empty()) plan.add_gpu_uuids(machine.gpus[slot].uuid);
+  }
+  for (int rank = 0; rank < workers; ++rank) {
+    std::vector<std::string> arguments{options_.worker,
+                                       "run",
+                                       "--coordinator=" + options_.coordinator,
+                                       "--job=" + gang.job_id,
+                                       absl::StrCat("--attempt=", gang.attempt),
+                                       absl::StrCat("--rank=", rank),
+                                       absl::StrCat("--workers=", workers),
+                                       absl::StrCat("--threads=", threads),
+                                       "--journal=" + FolderOf(gang.job_id).journal(rank).string()};
+    if (!machine.gpus.empty()) arguments.push_back(absl::StrCat("--gpu=", rank));
+    for (const std::string& flag : settings.roots.Flags()) arguments.push_back(flag);
+    state::v1::GangPlan::Process& process = *plan.add_ranks();
+    process.mutable_arguments()->Add(arguments.begin(), arguments.end());
+    auto& environment = *process.mutable_environment();
+    // A job sees its own GPUs alone. All its ranks see all of them, which NCCL needs for NVLink.
+    environment["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(plan.gpu_uuids(), ",");
+    environment["OMP_NUM_THREADS"] = absl::StrCat(threads);
+    // Idle OpenMP threads otherwise spin for 200 ms, on cores that the decoder and other jobs need.
+    // NCCL otherwise may pick an interface that is up but leads nowhere.
+    for (const auto& [name, value] :
+         {std::pair{"KMP_BLOCKTIME", "1"}, {"NCCL_SOCKET_IFNAME", "lo"}}) {
+      if (Environment(name).empty()) environment[name] = value;
+    }
+  }
+  return plan;
+}
+
+absl::Status LocalLauncher::Start(const Gang& gang, const GangSettings& settings) {
+  const absl::Status status = Launch(PlanFor(gang, settings), settings.token);
+  if (!status.ok()) Forget(gang.job_id);
+  return status;
+}
+
+absl::Status LocalLauncher::Launch(const state::v1::GangPlan& plan, const std::string& token) {
+  const GangFolder folder = FolderOf(plan.job_id());
+  FileSystem files;
+  VT_RETURN_IF_ERROR(files.RemoveAll(folder.root));
+  VT_RETURN_IF_ERROR(files.MakeFolder(folder.root));
+  // Not synced: after a power cut there is nothing to adopt.
+  VT_ASSIGN_OR_RETURN(const auto plan_file, files.Open(folder.plan(), FileSystem::Mode::kReplace));
+  VT_RETURN_IF_ERROR(plan_file->Append(plan.SerializeAsString()));
+  VT_ASSIGN_OR_RETURN(const FileDescriptor lock, LockFile(folder.lock()));
+  VT_ASSIGN_OR_RETURN(const FileDescriptor output,
+                      FileDescriptor::Open(folder.keeper_output(), O_WRONLY | O_CREAT));
+  VT_RETURN_IF_ERROR(Track(plan));
+  if (flock(gangs_.at(plan.job_id()).lock_probe.number(), LOCK_SH | LOCK_NB) == 0 ||
+      errno != EWOULDBLOCK) {
+    return Refused(options_.folder.string(), " is on a file system without locks");
+  }
+  VT_ASSIGN_OR_RETURN(
+      Subprocess keeper,
+      Subprocess::Start({.arguments = {options_.keeper, folder.root},
+                         .environment = {{kWorkerTokenVariable, token}},
+                         .input = lock.number(),
+                         .output = output.number(),
+                         .errors = output.number(),
+                         .bond = options_.detached ? Bond::kDetached : Bond::kChild}));
+  keepers_.push_back(std::move(keeper));
   return absl::OkStatus();
 }
 
 void LocalLauncher::Send(const std::string& job_id, Signal signal) {
-  if (const auto found = gangs_.find(job_id); found != gangs_.end()) {
-    for (const Child& child : found->second.children) {
-      child.process.Signal(NumberOf(signal));
-    }
+  const auto found = gangs_.find(job_id);
+  const std::string text = ReadFile(FolderOf(job_id).group()).value_or("");
+  // While one of the gang lives, the group's number cannot have passed to another process.
+  if (pid_t group = 0; found != gangs_.end() && text.ends_with('\n') &&
+                       absl::SimpleAtoi(text, &group) && group > 1 && !found->second.Gone()) {
+    kill(-group, NumberOf(signal));
   }
 }
 
@@ -80,31 +172,46 @@ std::vector<Gang> LocalLauncher::Running() const {
   return gangs;
 }
 
-void LocalLauncher::Reap(LiveGang& live) {
-  const auto earlier = std::ssize(live.exit.ranks);
-  for (int rank = 0; rank < std::ssize(live.children); ++rank) {
-    Child& child = live.children[rank];
-    const std::optional<ExitStatus> status = child.process.Poll();
-    if (!status || std::exchange(child.reaped, true)) continue;
-    live.exit.ranks.push_back({rank, *status, LastLine(child.output)});
-    if (status->Is(worker_exit::kDone) || live.kill_time) continue;
-    live.kill_time =
-        Clock::now() + (status->Is(worker_exit::kStopped) ? kGraceAfterStop : kGraceAfterFailure);
+std::vector<GangExit> LocalLauncher::Exits() {
+  if (keepers_.size() > gangs_.size()) {
+    keepers_.remove_if([](Subprocess& keeper) { return keeper.Poll().has_value(); });
   }
-  // Of those found dead at once, one that says it failed is likelier to be the other's echo.
-  std::stable_partition(live.exit.ranks.begin() + earlier, live.exit.ranks.end(),
-                        [](const GangExit::Rank& r) { return !r.status.Is(worker_exit::kFailed); });
+  std::vector<GangExit> exits;
+  for (const auto& [id, live] : gangs_) {
+    if (live.Gone()) exits.push_back(ReadExit(live));
+  }
+  return exits;
 }
 
-std::vector<GangExit> LocalLauncher::TakeExits() {
-  std::vector<GangExit> exits;
-  for (auto& [id, live] : gangs_) {
-    Reap(live);
-    if (live.kill_time && Clock::now() >= *live.kill_time) Send(id, Signal::kKill);
-    if (live.exit.ranks.size() == live.children.size()) exits.push_back(live.exit);
+GangExit LocalLauncher::ReadExit(const LiveGang& live) const {
+  const GangFolder folder = FolderOf(live.gang.job_id);
+  GangExit exit{live.gang.job_id, live.gang.attempt};
+  for (int rank = 0; rank < live.ranks; ++rank) {
+    exit.last_events.push_back(EventJournal::Read(folder.journal(rank)));
   }
-  for (const GangExit& exit : exits) gangs_.erase(exit.job_id);
-  return exits;
+  state::v1::ExitRecord record;
+  if (record.ParseFromString(ReadFile(folder.exits()).value_or("")) &&
+      record.ranks_size() == live.ranks) {
+    for (const auto& rank : record.ranks()) {
+      exit.ranks.push_back({rank.rank(),
+                            {rank.code(), rank.signal()},
+                            LastLine(folder.output(rank.rank())),
+                            rank.out_of_memory()});
+    }
+    return exit;
+  }
+  exit.blameless = live.was_gone_at_adoption;
+  exit.problem = LastLine(folder.keeper_output());
+  if (exit.problem.empty()) {
+    exit.problem = exit.blameless ? "its workers were killed while the coordinator was away"
+                                  : "the vt-keeper of its workers was killed";
+  }
+  return exit;
+}
+
+void LocalLauncher::Forget(const std::string& job_id) {
+  gangs_.erase(job_id);
+  FileSystem().RemoveAll(FolderOf(job_id).root).IgnoreError();
 }
 
 }  // namespace vtrain::server

@@ -2,20 +2,24 @@
 #pragma once
 
 #include <filesystem>
+#include <vector>
 
 #include <absl/status/statusor.h>
+
+#include "server/launch/gpus.h"
 
 namespace vtrain::server {
 
 struct Machine {
   int cores = 1;
-  // Slot n is GPU n if there are GPUs; otherwise slots only limit how many workers run at once.
   int slots = 1;
-  bool has_gpus = false;
+  // One for each slot. Without any, slots only limit how many workers run at once.
+  std::vector<Gpu> gpus;
 };
 
-// The worker program is asked for the GPUs, since a CPU build can use none. With `slots` 0, there
-// is one for each GPU, or else for each core and at least two.
-absl::StatusOr<Machine> InspectMachine(const std::filesystem::path& worker, int slots);
+// With `slots` 0, there is one for each GPU, or else for each core and at least two. With fewer
+// GPUs than `slots`, it takes those that there are, if that is `min_slots` or more.
+absl::StatusOr<Machine> InspectMachine(const std::filesystem::path& worker, int slots,
+                                       int min_slots);
 
 }  // namespace vtrain::server

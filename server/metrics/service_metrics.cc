@@ -27,6 +27,7 @@ class Scrape {
     const prometheus::Labels labels{{"job_id", job.id()}, {"job_name", job.spec().name()}};
     Set("job_target_steps", "Steps in the whole run", labels, job.total_steps());
     Set("job_attempts", "Times that workers were started", labels, job.attempt());
+    Set("job_failures", "Attempts that ended in a crash or a stall", labels, job.failures());
     if (job.has_last_checkpoint()) {
       Set("job_checkpoint_step", "Step of the last checkpoint", labels,
           job.last_checkpoint().step());
@@ -78,14 +79,14 @@ void ServiceMetrics::CountRpc(const std::string& method, const absl::Status& sta
 std::vector<prometheus::MetricFamily> ServiceMetrics::Collect() const {
   Scrape scrape;
   int busy = 0;
-  for (const v1::Job& job : jobs_.Unfinished()) {
-    if (job.state() != v1::JOB_STATE_QUEUED) busy += job.spec().resources().workers();
-    scrape.AddJob(job);
+  for (const JobTable::Snapshot& record : jobs_.Unfinished()) {
+    busy += record->job.slots_size();
+    scrape.AddJob(record->job);
   }
-  for (const v1::Job& job : jobs_.RecentlyFinished()) scrape.AddJob(job);
+  for (const JobTable::Snapshot& record : jobs_.RecentlyFinished()) scrape.AddJob(record->job);
   scrape.Set("slots", "GPU or CPU slots", {}, slots_);
   scrape.Set("slots_in_use", "Slots that hold a worker", {}, busy);
-  if (auto counts = jobs_.CountByState(); counts.ok()) {
+  if (auto counts = jobs_.store().CountByState(); counts.ok()) {
     for (int number = v1::JOB_STATE_QUEUED; number <= v1::JobState_MAX; ++number) {
       const auto state = static_cast<v1::JobState>(number);
       scrape.Set("jobs", "Jobs in each state", {{"state", StateName(state)}},

@@ -1,5 +1,7 @@
 #include "server/store/database.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include "common/status.h"
 
 namespace vtrain::server {
@@ -14,7 +16,8 @@ int Bind(sqlite3_stmt* statement, int position, const Database::Value& value) {
                                SQLITE_STATIC, SQLITE_UTF8);
   }
   const std::string_view bytes = std::get<Database::Blob>(value).bytes;
-  return sqlite3_bind_blob64(statement, position, bytes.data(), bytes.size(), SQLITE_STATIC);
+  return sqlite3_bind_blob64(statement, position, bytes.empty() ? "" : bytes.data(), bytes.size(),
+                             SQLITE_STATIC);
 }
 
 }  // namespace
@@ -31,14 +34,23 @@ absl::StatusOr<Database> Database::Open(const std::filesystem::path& path) {
   return database;
 }
 
-absl::StatusOr<std::vector<Database::Row>> Database::Query(const char* sql,
-                                                           const std::vector<Value>& values) {
+absl::StatusOr<sqlite3_stmt*> Database::Prepared(std::string_view sql) {
+  if (const auto found = statements_.find(sql); found != statements_.end()) {
+    return found->second.get();
+  }
   sqlite3_stmt* statement = nullptr;
-  if (sqlite3_prepare_v2(connection_.get(), sql, -1, &statement, nullptr) != SQLITE_OK) {
+  if (sqlite3_prepare_v2(connection_.get(), sql.data(), static_cast<int>(sql.size()), &statement,
+                         nullptr) != SQLITE_OK) {
     return LastError();
   }
-  const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> owner(statement,
-                                                                         &sqlite3_finalize);
+  statements_.emplace(sql, Statement(statement, &sqlite3_finalize));
+  return statement;
+}
+
+absl::StatusOr<std::vector<Database::Row>> Database::Query(std::string_view sql,
+                                                           const std::vector<Value>& values) {
+  VT_ASSIGN_OR_RETURN(sqlite3_stmt * statement, Prepared(sql));
+  const absl::Cleanup reset = [statement] { sqlite3_reset(statement); };
   for (int position = 1; const Value& value : values) {
     if (Bind(statement, position++, value) != SQLITE_OK) return LastError();
   }
@@ -64,7 +76,11 @@ absl::Status Database::Transact(const std::function<absl::Status()>& work) {
 }
 
 absl::Status Database::LastError() const {
-  return absl::InternalError(absl::StrCat(path_.string(), ": ", sqlite3_errmsg(connection_.get())));
+  const std::string message = absl::StrCat(path_.string(), ": ", sqlite3_errmsg(connection_.get()));
+  const int code = sqlite3_errcode(connection_.get());
+  if (code == SQLITE_FULL) return absl::ResourceExhaustedError(message);
+  return code == SQLITE_IOERR || code == SQLITE_CORRUPT ? Damaged(message)
+                                                        : absl::InternalError(message);
 }
 
 }  // namespace vtrain::server

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -14,7 +15,8 @@
 
 namespace vtrain::server {
 
-// One SQLite connection. Values are always bound, never spliced into SQL. Not thread-safe.
+// One SQLite connection. Values are always bound, never spliced into SQL. A full disk is
+// RESOURCE_EXHAUSTED, and any other failure of the disk DATA_LOSS. Not thread-safe.
 class Database {
  public:
   struct Blob {
@@ -26,18 +28,24 @@ class Database {
 
   static absl::StatusOr<Database> Open(const std::filesystem::path& path);
 
-  absl::StatusOr<std::vector<Row>> Query(const char* sql, const std::vector<Value>& values = {});
-  absl::Status Execute(const char* sql, const std::vector<Value>& values = {}) {
+  absl::StatusOr<std::vector<Row>> Query(std::string_view sql,
+                                         const std::vector<Value>& values = {});
+  absl::Status Execute(std::string_view sql, const std::vector<Value>& values = {}) {
     return Query(sql, values).status();
   }
   // Commits what `work` did if it succeeds, and otherwise undoes it.
   absl::Status Transact(const std::function<absl::Status()>& work);
+  const std::filesystem::path& path() const { return path_; }
 
  private:
+  using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
+
+  absl::StatusOr<sqlite3_stmt*> Prepared(std::string_view sql);
   absl::Status LastError() const;
 
   std::filesystem::path path_;
-  std::unique_ptr<sqlite3, decltype(&sqlite3_close)> connection_{nullptr, &sqlite3_close};
+  std::unique_ptr<sqlite3, decltype(&sqlite3_close_v2)> connection_{nullptr, &sqlite3_close_v2};
+  std::map<std::string, Statement, std::less<>> statements_;
 };
 
 }  // namespace vtrain::server

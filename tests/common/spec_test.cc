@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "common/file_system.h"
+#include "common/spec_combinations.h"
 #include "common/spec_loader.h"
 #include "common/spec_rules.h"
 #include "common/spec_writer.h"
@@ -158,6 +159,44 @@ TEST_F(SpecTest, AResumedRunMayChangeOnlyListedKeys) {
   EXPECT_TRUE(FailsWith(check({"data.train[0].path=x"}), "data.train: differs"));
   EXPECT_TRUE(
       FailsWith(check({"autoencoder.model.config.base_dim=8"}), "config.base_dim: differs"));
+}
+
+TEST_F(SpecTest, ARangeOfWorkersHoldsTheCountsThatDivideAStep) {
+  const auto counts = [&](std::vector<std::string> overrides) -> absl::StatusOr<std::vector<int>> {
+    overrides.insert(overrides.end(), {"resources.workers=8", "train.micro_batches=12"});
+    VT_ASSIGN_OR_RETURN(const v1::JobSpec spec, Read(kMinimal, overrides));
+    return WorkerCounts(spec);
+  };
+  EXPECT_THAT(Must(counts({"resources.min_workers=2"})), testing::ElementsAre(6, 4, 3, 2));
+  EXPECT_THAT(
+      Must(counts({"resources.min_workers=1", "train.parallel=hsdp", "train.shard_workers=3"})),
+      testing::ElementsAre(6, 3));
+  EXPECT_TRUE(FailsWith(counts({"resources.min_workers=7"}), "min_workers: no count from 7"));
+}
+
+TEST_F(SpecTest, SizeAndDepthAreLimitedAlsoThroughAliases) {
+  const auto config = [&](const std::string& text) {
+    return Read("autoencoder: {model: {config: {" + text + "}}}");
+  };
+  std::string bomb = "l0: &l0 [x, x]", echoes = "s: &s " + std::string(500'000, 'x');
+  for (int i = 1; i < 25; ++i) {
+    absl::StrAppend(&bomb, ", l", i, ": &l", i, " [*l", i - 1, ", *l", i - 1, "]");
+    absl::StrAppend(&echoes, ", s", i, ": *s");
+  }
+  for (const std::string& text : {bomb, echoes, "a: " + std::string(2 << 20, 'x')}) {
+    EXPECT_TRUE(FailsWith(config(text), "too large; the limit is 1 MiB"));
+  }
+  for (const std::string& text :
+       {std::string("a: &a [*a]"), "a: " + std::string(5000, '[') + std::string(5000, ']')}) {
+    EXPECT_TRUE(FailsWith(config(text), "too deeply nested; the limit is 32 levels"));
+  }
+  EXPECT_TRUE(FailsWith(Load("/dev/zero"), "too large"));
+
+  v1::JobSpec spec = Must(Read(kMinimal));
+  google::protobuf::Value* value =
+      &(*spec.mutable_autoencoder()->mutable_model()->mutable_config()->mutable_fields())["a"];
+  for (int i = 0; i < 32; ++i) value = value->mutable_list_value()->add_values();
+  EXPECT_TRUE(FailsWith(Resolve(spec), "autoencoder.model.config: the spec is too deeply nested"));
 }
 
 }  // namespace

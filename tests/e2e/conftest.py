@@ -1,5 +1,6 @@
 """Fixtures that run the three real programs, on loopback only."""
 
+import contextlib
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 JOB = """\
@@ -37,7 +39,8 @@ class Workspace:
         self.programs = programs
         self.processes = []
         self.environment = {
-            **{name: value for name, value in os.environ.items() if not name.startswith("HF_")},
+            **{name: value for name, value in os.environ.items() if not name.startswith(("HF_", "VT_"))},
+            "XDG_CONFIG_HOME": str(folder / "config"),
             "HF_HOME": str(folder / "hf"),
             "HF_HUB_OFFLINE": "1",
         }
@@ -85,35 +88,46 @@ class Workspace:
             time.sleep(0.02)
         return result
 
-    def children(self, pid):
-        """The live processes that `pid` started."""
-        found = []
-        for status in Path("/proc").glob("[0-9]*/stat"):
-            try:
-                state, parent = status.read_text().rpartition(")")[2].split()[:2]
-            except OSError:
-                continue
-            if int(parent) == pid and state != "Z":
-                found.append(int(status.parent.name))
-        return sorted(found)
+    def running(self, program="vt-worker"):
+        """The live processes of that name in this folder, whoever started them, oldest first."""
+        return [
+            process
+            for process in psutil.process_iter(["name", "cwd"])
+            if process.info == {"name": program, "cwd": str(self.folder)}
+        ]
+
+    def worker(self, rank):
+        [found] = [p for p in self.running() if f"--rank={rank}" in p.cmdline()]
+        return found
 
     def close(self):
         for process in self.processes:
             process.terminate()
+        for process in self.running():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        for process in self.processes:
             process.communicate(timeout=PATIENCE_SECONDS)
 
 
 class Server:
-    def __init__(self, workspace):
+    def __init__(self, workspace, *flags):
         self.workspace = workspace
+        self.flags = flags
         self.address = "127.0.0.1:0"
         self.start()
 
     def start(self):
         arguments = ["--state=state", f"--listen={self.address}", "--metrics-listen=127.0.0.1:0"]
-        self.process = self.workspace.start("vt-server", *arguments, "--slots=2", stderr=None)
+        if not any(flag.startswith("--slots") for flag in self.flags):
+            arguments.append("--slots=2")
+        self.process = self.workspace.start("vt-server", *arguments, *self.flags, stderr=None)
         self.address = re.search(r"listening on (\S+)", self.process.stdout.readline())[1]
         self.metrics_url = self.process.stdout.readline().split()[-1]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
 
     def vtctl(self, *arguments, code=0):
         return self.workspace.vtctl("--server", self.address, *arguments, code=code)
@@ -125,6 +139,38 @@ class Server:
 
     def get(self, job):
         return json.loads(self.vtctl("get", job, "--format", "json").stdout)
+
+    def await_job(self, job, condition):
+        return self.workspace.wait_until(lambda: condition(now := self.get(job)) and now)
+
+    def await_state(self, job, state):
+        return self.await_job(job, lambda now: now["state"] == f"JOB_STATE_{state}")
+
+    def events(self, job, code=0):
+        """Waits for the job's end, and checks that its log has no gap."""
+        lines = self.vtctl("watch", job, "--format=json", code=code).stdout.splitlines()
+        events = [json.loads(line) for line in lines]
+        assert [int(event["cursor"]) for event in events] == list(range(1, len(events) + 1))
+        return events
+
+
+@pytest.fixture
+def start_server(workspace):
+    """Starts a vt-server with more flags."""
+    return lambda *flags: Server(workspace, *flags)
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory, build):
+    """A folder with cert.pem, which signs itself and is valid for 127.0.0.1, and key.pem."""
+    folder = tmp_path_factory.mktemp("tls")
+    options = (
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=vtrain-test "
+        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem -quiet"
+    )
+    openssl = Path(os.environ["VT_TOOLCHAIN"]) / "bin/openssl"
+    subprocess.run([openssl, *options.split()], cwd=folder, check=True)
+    return folder
 
 
 @pytest.fixture(scope="session")

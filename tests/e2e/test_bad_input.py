@@ -49,7 +49,7 @@ def test_no_server(workspace, command):
 
 def test_a_server_that_cannot_start(workspace, server):
     for arguments, message in [
-        (["--state=state", "--listen=127.0.0.1:0"], "another vt-server is using state"),
+        (["--state=state", "--listen=127.0.0.1:0"], "another vt-server is using "),
         (["--state=other", f"--listen={server.address}"], f"cannot listen on {server.address}"),
         (["--state=other", "--listen=0.0.0.0:0"], "is not a loopback address"),
     ]:

@@ -1,10 +1,8 @@
 """Sharding, precision, averages, and the ways into and out of a checkpoint."""
 
 import json
-import os
 import random
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
@@ -50,15 +48,13 @@ def test_kill_9_at_random_moments_costs_no_bit(workspace):
     assert len(workspace.losses("unbroken")) == 80
     assert workspace.metrics("unbroken")[-2]["loss_scale"] < 65536
     chance = random.Random(1)
+    process = workspace.start("vtctl", "run", *workspace.job(*job))
     for step in sorted(chance.sample(range(1, 60), 4)):
-        process = workspace.start("vtctl", "run", *workspace.job(*job))
         while not process.stderr.readline().startswith(("Training", "Resuming")):
             assert process.poll() is None
         workspace.wait_until(lambda step=step: len(workspace.losses()) >= step)
-        [coordinator] = workspace.children(process.pid)
-        os.kill(chance.choice(workspace.children(coordinator)), signal.SIGKILL)
-        workspace.finish(process, code=1)
-    workspace.train(*job)
+        workspace.worker(chance.randrange(2)).kill()
+    workspace.finish(process)
     assert workspace.losses() == workspace.losses("unbroken")
     assert workspace.weights() == workspace.weights("unbroken")
 

@@ -66,11 +66,10 @@ def test_ctrl_c_and_a_killed_worker_cost_no_bit(workspace):
 
     process = workspace.start("vtctl", "run", *workspace.job(*LONG))
     workspace.wait_until(lambda: len(workspace.losses()) > stopped_at + 3)
-    [coordinator] = workspace.children(process.pid)
-    os.kill(workspace.children(coordinator)[1], signal.SIGKILL)
-    assert "worker 1 was killed by signal 9" in workspace.finish(process, code=1).stderr
-
-    assert "Resuming from step" in workspace.train(*LONG).stderr
+    workspace.worker(1).kill()
+    news = workspace.finish(process).stderr
+    assert "worker 1 was killed by signal 9 (Killed); restart 1 of 5" in news
+    assert news.count("Resuming from step") == 2
     assert workspace.losses() == workspace.losses("unbroken")
     assert workspace.weights() == workspace.weights("unbroken")
     board = EventAccumulator(str(workspace.folder / "run/tensorboard")).Reload()

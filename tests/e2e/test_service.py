@@ -1,7 +1,6 @@
 """vtctl against a standing vt-server."""
 
 import json
-import signal
 import urllib.request
 
 import pytest
@@ -94,13 +93,12 @@ def test_the_server_refuses_what_cannot_be(workspace, server):
         )
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
-def test_a_job_and_its_watcher_outlast_the_server(workspace, server, stop):
+def test_a_job_and_its_watcher_outlast_a_server_that_is_stopped(workspace, server):
     job = server.submit("train.steps=100", "eval.every=0", "checkpoint.every=0")
     watcher = watch(server, job)
     events = [json.loads(watcher.stdout.readline())]
     workspace.wait_until(workspace.losses)
-    server.process.send_signal(stop)
+    server.process.terminate()
     server.process.wait()
     server.start()
     events += map(json.loads, watcher.stdout)

@@ -13,6 +13,7 @@
 #include <nlohmann/json.hpp>
 #include <xxhash.h>
 
+#include "common/progress.h"
 #include "common/status.h"
 #include "worker/checkpoint/mapped_file.h"
 
@@ -25,33 +26,48 @@ using nlohmann::json;
 constexpr int kFormatVersion = 1;
 constexpr const char* kManifest = "manifest.json";
 
-std::string Hex(uint64_t hash) { return absl::StrFormat("%016x", hash); }
+class Hasher {
+ public:
+  Hasher() { XXH3_64bits_reset(state_.get()); }
+
+  void Add(std::string_view bytes) {
+    constexpr size_t kBytesBetweenTicks = 16 << 20;
+    for (size_t done = 0; done < bytes.size(); done += kBytesBetweenTicks) {
+      const std::string_view piece = bytes.substr(done, kBytesBetweenTicks);
+      XXH3_64bits_update(state_.get(), piece.data(), piece.size());
+      progress::Tick();
+    }
+  }
+  std::string Digest() const { return absl::StrFormat("%016x", XXH3_64bits_digest(state_.get())); }
+
+ private:
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
+                                                                  &XXH3_freeState};
+};
+
 std::string Checksum(std::string_view bytes) {
-  return Hex(XXH3_64bits(bytes.data(), bytes.size()));
+  Hasher hasher;
+  hasher.Add(bytes);
+  return hasher.Digest();
 }
 
 // Hashes what is meant to reach the disk, rather than what can be read back from it.
 class HashingFile final : public WritableFile {
  public:
-  explicit HashingFile(std::unique_ptr<WritableFile> file) : file_(std::move(file)) {
-    XXH3_64bits_reset(state_.get());
-  }
+  explicit HashingFile(std::unique_ptr<WritableFile> file) : file_(std::move(file)) {}
 
   absl::Status Append(std::string_view bytes) override {
-    XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
+    hasher_.Add(bytes);
     size_ += bytes.size();
     return file_->Append(bytes);
   }
   absl::Status Sync() override { return file_->Sync(); }
 
-  json Summary() const {
-    return {{"bytes", size_}, {"xxh3", Hex(XXH3_64bits_digest(state_.get()))}};
-  }
+  json Summary() const { return {{"bytes", size_}, {"xxh3", hasher_.Digest()}}; }
 
  private:
   std::unique_ptr<WritableFile> file_;
-  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
-                                                                  &XXH3_freeState};
+  Hasher hasher_;
   size_t size_ = 0;
 };
 

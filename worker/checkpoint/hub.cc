@@ -1,6 +1,8 @@
 #include "worker/checkpoint/hub.h"
 
 #include <algorithm>
+#include <fstream>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -12,6 +14,7 @@
 
 #include "common/file_descriptor.h"
 #include "common/file_system.h"
+#include "common/progress.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/checkpoint/http.h"
@@ -35,6 +38,24 @@ std::string ReadLine(const fs::path& path) {
   return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
 }
 
+// Not through ReadFile: the token lies outside the roots that confine a job's own paths.
+std::string SavedToken() {
+  std::string token;
+  std::ifstream(Home() + "/token") >> token;
+  return token;
+}
+
+// Another job may be downloading the same file.
+absl::StatusOr<FileDescriptor> AwaitLock(const fs::path& path,
+                                         const std::function<bool()>& cancelled) {
+  for (; !cancelled(); std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+    absl::StatusOr<FileDescriptor> lock = LockFile(path);
+    if (!absl::IsUnavailable(lock.status())) return lock;
+    progress::Tick();
+  }
+  return absl::CancelledError("stopped while downloading");
+}
+
 bool IsHash(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, absl::ascii_isxdigit);
 }
@@ -56,13 +77,12 @@ class HubFile {
     if (file.revision_.empty()) file.revision_ = "main";
     file.repository_ = parts[0] + "/" + parts[1];
     file.path_ = absl::StrJoin(parts.begin() + 2, parts.end(), "/");
-    file.cache_ = fs::path(Setting("HF_HUB_CACHE", Home() + "/hub")) /
-                  absl::StrCat("models--", parts[0], "--", parts[1]);
+    file.cache_ = HubCache() / absl::StrCat("models--", parts[0], "--", parts[1]);
     parts.insert(parts.begin() + 2, {"resolve", file.revision_});
     std::string& url = file.request_.url;
     url = absl::StripSuffix(Setting("HF_ENDPOINT", "https://huggingface.co"), "/");
     for (const std::string& part : parts) url += "/" + UrlEncode(part);
-    file.request_.bearer_token = Setting("HF_TOKEN", ReadLine(Home() + "/token"));
+    file.request_.bearer_token = Setting("HF_TOKEN", SavedToken());
     return file;
   }
 
@@ -126,7 +146,7 @@ class HubFile {
     for (const fs::path& path : {blob, link, reference, lock}) {
       VT_RETURN_IF_ERROR(files.EnsureFolder(path.parent_path()));
     }
-    VT_ASSIGN_OR_RETURN(const FileDescriptor held, LockFile(lock, /*wait=*/true));
+    VT_ASSIGN_OR_RETURN(const FileDescriptor held, AwaitLock(lock, cancelled));
     if (!Exists(blob)) VT_RETURN_IF_ERROR(Download(files, blob, size, cancelled));
     if (!Exists(link)) {
       VT_RETURN_IF_ERROR(files.RemoveAll(link));
@@ -163,6 +183,8 @@ class HubFile {
 };
 
 }  // namespace
+
+fs::path HubCache() { return Setting("HF_HUB_CACHE", Home() + "/hub"); }
 
 absl::StatusOr<fs::path> FetchFromHub(const std::string& source, const std::string& file,
                                       const std::function<bool()>& cancelled) {

@@ -10,6 +10,9 @@
 
 namespace vtrain::checkpoint {
 
+// The folder that downloads go to.
+std::filesystem::path HubCache();
+
 inline bool IsHubName(const std::string& source) { return source.starts_with("hf://"); }
 
 // `source` is hf://owner/repo[@revision][/subfolder]. A file that the repository lacks is

@@ -4,6 +4,7 @@
 
 #include <absl/strings/numbers.h>
 
+#include "common/progress.h"
 #include "common/status.h"
 
 namespace vtrain::checkpoint {
@@ -23,6 +24,7 @@ absl::Status Snapshot::Part::Read(const std::string& kind, const std::string& na
     if (count <= 0) return;
     to.narrow(0, first - begin, count).copy_(piece.flatten().narrow(0, first - start, count));
     filled += count;
+    progress::Tick();
   };
   if (const auto whole = stored.find(name); whole != stored.end()) take(whole->second, 0);
   const std::string prefix = name + "@";

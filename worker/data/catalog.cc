@@ -11,6 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/file_system.h"
+#include "common/progress.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/data/prefetcher.h"
@@ -39,6 +40,7 @@ absl::Status FindVideos(const fs::path& folder, std::set<fs::path>& seen,
   if (!seen.insert(fs::canonical(folder, ignored)).second) return absl::OkStatus();
   VT_ASSIGN_OR_RETURN(const std::vector<fs::path> entries, ListFolder(folder));
   for (const fs::path& entry : entries) {
+    progress::Tick();
     if (entry.filename().string().starts_with('.') || entry.filename() == "lost+found") continue;
     if (IsFolder(entry)) {
       VT_RETURN_IF_ERROR(FindVideos(entry, seen, files));
@@ -50,6 +52,7 @@ absl::Status FindVideos(const fs::path& folder, std::set<fs::path>& seen,
 }
 
 absl::StatusOr<Video> Inspect(const fs::path& path, int64_t min_frames) {
+  progress::Tick();
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored)) return Damaged("it is not a regular file");
   VT_ASSIGN_OR_RETURN(const media::Timeline timeline, media::ScanVideo(path));

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/pattern.h"
+#include "common/progress.h"
 #include "common/status.h"
 #include "worker/optim/schedule.h"
 
@@ -64,6 +65,7 @@ PartState::PartState(const Part& part, parallel::ShardedModule& module, v1::Ema 
 
 void PartState::Initialize(const NamedTensors& weights, RandomKey key, int64_t step) {
   for (const Slice& slice : module_.slices()) {
+    progress::Tick();
     const auto given = weights.find(slice.named.name);
     const at::Tensor whole =
         given != weights.end() ? given->second : nn::InitialValue(slice.named, key);

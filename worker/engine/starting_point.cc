@@ -3,11 +3,12 @@
 #include "common/status.h"
 #include "worker/checkpoint/checkpoint.h"
 #include "worker/engine/initial_state.h"
-#include "worker/engine/stopwatch.h"
+#include "worker/report/rank_status.h"
 
 namespace vtrain::engine {
 
 absl::StatusOr<int64_t> AgreeOnCheckpoint(const TrainingContext& context) {
+  report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);
   int64_t step = 0;
   if (context.attempt != nullptr) {
     const auto warn = [&](const std::string& message) { context.events.Notice(message); };
@@ -19,28 +20,17 @@ absl::StatusOr<int64_t> AgreeOnCheckpoint(const TrainingContext& context) {
 absl::StatusOr<StartingPoint> AgreeOnStart(const TrainingContext& context) {
   StartingPoint start;
   VT_ASSIGN_OR_RETURN(start.checkpoint_step, AgreeOnCheckpoint(context));
-  // Indexing can outlast a collective's time-out, so rank 0 keeps saying that it is not done.
-  constexpr int64_t kStillIndexing = -1;
-  Stopwatch silence;
-  const auto between_files = [&] {
-    if (silence.seconds() > 1) {
-      context.group.FromRankZero(kStillIndexing);
-      silence.Lap();
-    }
-    return context.stop_requested();
-  };
+  report::Enter(v1::ACTIVITY_INDEXING);
   if (context.attempt != nullptr) {
     start.attempt = context.attempt->number();
     if (start.checkpoint_step == 0) {
       VT_ASSIGN_OR_RETURN(start.pinned_spec, PinSources(context.spec));
     }
-    VT_ASSIGN_OR_RETURN(start.catalogs,
-                        PrepareCatalogs(context.spec.data(), *context.attempt,
-                                        start.checkpoint_step > 0, context.events, between_files));
+    VT_ASSIGN_OR_RETURN(start.catalogs, PrepareCatalogs(context.spec.data(), *context.attempt,
+                                                        start.checkpoint_step > 0, context.events,
+                                                        context.stop_requested));
   }
-  do {
-    start.attempt = context.group.FromRankZero(start.attempt);
-  } while (start.attempt == kStillIndexing);
+  start.attempt = context.group.FromRankZero(start.attempt);
   for (data::Catalog* catalog : {&start.catalogs.train, &start.catalogs.validation}) {
     VT_ASSIGN_OR_RETURN(*catalog,
                         data::Catalog::FromJson(context.group.FromRankZero(catalog->ToJson())));

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/pattern.h"
+#include "common/progress.h"
 #include "common/status.h"
 #include "worker/engine/presets.h"
 #include "worker/parallel/recompute.h"
@@ -162,6 +163,7 @@ void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
       sharder_.Backward(loss_scale_ ? loss.value * loss_scale_->value : loss.value,
                         Targets(phases, phase, i + 1 == std::ssize(batches)));
       clock_.Mark("backward_seconds");
+      progress::Tick();
     }
   }
 }

@@ -19,6 +19,7 @@
 #include "worker/engine/run_writer.h"
 #include "worker/engine/starting_point.h"
 #include "worker/engine/stopwatch.h"
+#include "worker/report/rank_status.h"
 
 namespace vtrain::engine {
 namespace {
@@ -78,8 +79,10 @@ class Trainer {
       if (EvaluationIsDue()) VT_RETURN_IF_ERROR(Evaluate());
     }
     if (stopping_) VT_RETURN_IF_ERROR(Save());
+    report::Enter(v1::ACTIVITY_SAVING);
     VT_RETURN_IF_ERROR(checkpointer_.Finish());
     if (stopping_) return absl::CancelledError(absl::StrCat("stopped after step ", step_));
+    report::Enter(v1::ACTIVITY_EXPORTING);
     return writer_ && step_ > 0 ? writer_->ExportModel(context_.recipe, step_) : absl::OkStatus();
   }
 
@@ -113,6 +116,7 @@ class Trainer {
   absl::Status StartFrom(int64_t checkpoint_step, std::optional<int64_t> position) {
     VT_ASSIGN_OR_RETURN(checkpoint::Snapshot state, LoadState(checkpoint_step));
     step_ = state.step;
+    report::NoteStepsDone(step_);
     saved_step_ = checkpoint_step;
     if (step_ > train_.steps() || (AtEnd() && step_ != checkpoint_step)) {
       return Invalid("train.epochs: the run is already at step ", step_);
@@ -144,12 +148,17 @@ class Trainer {
   absl::StatusOr<Requests> TakeStep() {
     tracer_.BeforeStep(++step_);
     const Stopwatch watch;
+    report::Enter(v1::ACTIVITY_READING_CLIPS);
     VT_ASSIGN_OR_RETURN(const std::vector<data::Batch> batches, feed_.Next());
     v1::StepCompleted completed;
     completed.set_data_wait_seconds(watch.seconds());
+    report::Enter(v1::ACTIVITY_TRAINING);
     StepResult result = stepper_.Run(
         step_, batches, {context_.stop_requested(), writer_ && context_.take_save_request()});
     completed.set_step_seconds(watch.seconds());
+    report::NoteStepsDone(step_);
+    report::NoteStepTimes(result.timings["forward_seconds"] + result.timings["backward_seconds"],
+                          completed.data_wait_seconds());
     VT_RETURN_IF_ERROR(tracer_.AfterStep(step_, AtEnd() || result.requested.stop));
     if (result.outcome == StepResult::Outcome::kUpdated) skipped_in_a_row_ = 0;
     if (result.outcome == StepResult::Outcome::kNotFinite) NoteSkippedStep(result);
@@ -180,6 +189,7 @@ class Trainer {
   }
 
   absl::Status RollBack() {
+    report::Enter(v1::ACTIVITY_SAVING);
     VT_RETURN_IF_ERROR(checkpointer_.Finish());
     if (++rollbacks_ > train_.max_rollbacks()) {
       return Invalid("the loss or gradient is not finite at step ", step_, ", after ",
@@ -198,6 +208,7 @@ class Trainer {
 
   absl::Status Evaluate() {
     if (stopping_ || catalogs_.validation.videos.empty()) return absl::OkStatus();
+    report::Enter(v1::ACTIVITY_EVALUATING);
     const auto swap_if_averaged = [this] {
       if (spec_.ema().decay() == 0 || spec_.ema().evaluated() != v1::WEIGHTS_EMA) return;
       for (PartState& part : stepper_.parts()) part.SwapEma();
@@ -215,6 +226,7 @@ class Trainer {
   absl::Status Save() {
     save_owed_ = false;
     if (std::exchange(saved_step_, step_) == step_) return absl::OkStatus();
+    report::Enter(v1::ACTIVITY_SAVING);
     // Only one replica is saved, and a resumed run would copy its fault to all.
     if (train_.check_replicas_every() > 0)
       VT_RETURN_IF_ERROR(CheckReplicas(stepper_, context_.group));
@@ -250,6 +262,7 @@ class Trainer {
 absl::Status Train(const TrainingContext& context) {
   VT_ASSIGN_OR_RETURN(StartingPoint start, AgreeOnStart(context));
   const int64_t checkpoint_step = start.checkpoint_step;
+  report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);
   return Trainer(context, std::move(start)).Run(checkpoint_step);
 }
 

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "common/path_roots.h"
+#include "common/progress.h"
 #include "common/status.h"
 #include "worker/media/ffmpeg.h"
 #include "worker/media/frame_converter.h"
@@ -19,6 +21,7 @@ constexpr const char* kContainers =
 class VideoFile {
  public:
   absl::Status Open(const std::filesystem::path& path) {
+    VT_RETURN_IF_ERROR(CheckAccess(path, Access::kRead));
     static std::once_flag quiet;
     std::call_once(quiet, av_log_set_level, AV_LOG_FATAL);
     AVDictionary* options = nullptr;
@@ -49,6 +52,7 @@ class VideoFile {
     for (;;) {
       av_packet_unref(packet_.get());
       if (av_read_frame(file_.get(), packet_.get()) < 0) return nullptr;
+      progress::Tick();
       if (packet_->stream_index != stream_->index || packet_->size == 0) continue;
       if ((packet_->flags & AV_PKT_FLAG_KEY) != 0) awaiting_key_ = false;
       if (!awaiting_key_) return packet_.get();

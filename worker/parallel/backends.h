@@ -16,8 +16,9 @@ struct Membership {
   int size = 1;
   // The address on which this rank listens for its peers.
   std::string host = "127.0.0.1";
-  // How long a collective waits for a peer. It covers rank 0 verifying or writing a checkpoint.
-  std::chrono::milliseconds timeout = std::chrono::minutes(30);
+  // How long a collective waits for a peer. It is only the last resort: it cannot tell a slow peer
+  // from a stuck one, as the coordinator's watchdog can.
+  std::chrono::milliseconds timeout = std::chrono::hours(12);
 };
 
 c10::intrusive_ptr<c10d::Backend> CreateGlooBackend(const Membership& membership);

@@ -5,6 +5,8 @@
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
+#include "common/progress.h"
+
 namespace vtrain::parallel {
 
 Group Group::Connect(const Membership& membership, at::Device device) {
@@ -15,6 +17,7 @@ Group Group::Connect(const Membership& membership, at::Device device) {
     own.store = c10::make_intrusive<c10d::PrefixStore>(c10::str(name, "/", ++*made), own.store);
     own.rank = rank;
     own.size = size;
+    progress::BeginCollective();
 #ifdef VT_CUDA
     if (device.is_cuda()) return CreateNcclBackend(own, device);
 #endif
@@ -40,15 +43,18 @@ c10::intrusive_ptr<c10d::Work> Group::StartSumOfShare(const at::Tensor& flat) co
   if (backend_->getBackendName() == "gloo") return StartSum(flat);
   at::Tensor whole = flat;
   at::Tensor share = flat.chunk(size())[rank()];
+  progress::BeginCollective();
   return backend_->_reduce_scatter_base(share, whole);
 }
 
 c10::intrusive_ptr<c10d::Work> Group::StartGather(at::Tensor flat, at::Tensor share) const {
+  progress::BeginCollective();
   return backend_->_allgather_base(flat, share);
 }
 
 c10::intrusive_ptr<c10d::Work> Group::StartSum(const at::Tensor& tensor) const {
   std::vector<at::Tensor> tensors{tensor};
+  progress::BeginCollective();
   return backend_->allreduce(tensors);
 }
 

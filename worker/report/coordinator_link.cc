@@ -1,35 +1,71 @@
 #include "worker/report/coordinator_link.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include <absl/log/log.h>
 #include <google/protobuf/util/time_util.h>
 
+#include "common/local_socket.h"
 #include "common/rpc.h"
 #include "common/status.h"
+#include "worker/report/rank_status.h"
 
 namespace vtrain::report {
+namespace {
 
 using std::chrono::milliseconds;
 using std::chrono::seconds;
+using Stub = v1::WorkerService::Stub;
 
-CoordinatorLink::CoordinatorLink(const std::string& address, v1::WorkerId worker)
-    : worker_(std::move(worker)),
-      stub_(v1::WorkerService::NewStub(OpenChannel(address))),
-      sender_([this](const std::stop_token& stop) { SendUntil(stop); }) {}
+constexpr auto kHeartbeatInterval = milliseconds(500);
+// Lets the events of very short steps share a call.
+constexpr auto kPauseBetweenCalls = milliseconds(25);
+constexpr auto kPauseAfterFailure = milliseconds(250);
+constexpr size_t kMaxEventsPerCall = 1024;
 
-absl::StatusOr<v1::JoinResponse> CoordinatorLink::Join(const v1::Rendezvous* rendezvous) {
-  v1::JoinRequest request;
-  *request.mutable_worker() = worker_;
-  if (rendezvous != nullptr) *request.mutable_rendezvous() = *rendezvous;
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsFailedPrecondition(status) || absl::IsUnauthenticated(status);
+}
+
+}  // namespace
+
+CoordinatorLink::CoordinatorLink(LinkOptions options) : options_(std::move(options)) {
+  const std::string& address = options_.address;
+  stub_ = v1::WorkerService::NewStub(
+      OpenChannel(address.starts_with('/') ? LocalSocketAddress(address) : address));
+  if (!options_.journal.empty()) {
+    absl::StatusOr<EventJournal> journal = EventJournal::Create(options_.journal);
+    LOG_IF(WARNING, !journal.ok()) << journal.status().message();
+    if (journal.ok()) journal_ = *std::move(journal);
+  }
+  sender_ = std::jthread([this](const std::stop_token& stop) { SendUntil(stop); });
+}
+
+template <typename Request, typename Response>
+absl::Status CoordinatorLink::Call(grpc::Status (Stub::*method)(grpc::ClientContext*,
+                                                                const Request&, Response*),
+                                   Request& request, Response& response, seconds timeout) const {
+  *request.mutable_worker() = options_.worker;
   grpc::ClientContext context;
-  SetTimeout(context, std::chrono::minutes(5));
-  v1::JoinResponse response;
-  VT_RETURN_IF_ERROR(
-      About("cannot join the job", FromGrpc(stub_->Join(&context, request, &response))));
-  return response;
+  context.AddMetadata("authorization", "Bearer " + options_.token);
+  SetTimeout(context, timeout);
+  return FromGrpc(((*stub_).*method)(&context, request, &response));
+}
+
+absl::StatusOr<v1::JoinResponse> CoordinatorLink::Join(const v1::Rendezvous* rendezvous,
+                                                       const std::function<bool()>& cancelled) {
+  v1::JoinRequest request;
+  if (rendezvous != nullptr) *request.mutable_rendezvous() = *rendezvous;
+  // The coordinator's watchdog limits how long the ranks may take to meet.
+  while (!cancelled()) {
+    v1::JoinResponse response;
+    const absl::Status status = Call(&Stub::Join, request, response, seconds(1));
+    if (status.ok()) return response;
+    if (IsRefusal(status)) return About("cannot join the job", status);
+    if (!absl::IsDeadlineExceeded(status)) std::this_thread::sleep_for(kPauseAfterFailure);
+  }
+  return absl::CancelledError("stopped before training");
 }
 
 void CoordinatorLink::Emit(v1::Event event) {
@@ -37,50 +73,51 @@ void CoordinatorLink::Emit(v1::Event event) {
   *event.mutable_time() = google::protobuf::util::TimeUtil::GetCurrentTime();
   const std::scoped_lock lock(mutex_);
   event.set_sequence(++sequence_);
+  if (journal_) journal_->Append(event);
   unsent_.push_back(std::move(event));
-  changed_.notify_all();
+  if (unsent_.size() == 1) changed_.notify_all();
 }
 
 void CoordinatorLink::ReportFailure(std::string_view message) {
   v1::ReportFailureRequest request;
-  *request.mutable_worker() = worker_;
   request.set_message(ValidUtf8(message));
-  grpc::ClientContext context;
-  SetTimeout(context, seconds(5));
   v1::ReportFailureResponse response;
-  const grpc::Status status = stub_->ReportFailure(&context, request, &response);
-  LOG_IF(WARNING, !status.ok()) << "cannot report the failure: " << status.error_message();
+  const absl::Status status = Call(&Stub::ReportFailure, request, response, seconds(5));
+  LOG_IF(WARNING, !status.ok()) << "cannot report the failure: " << status.message();
 }
 
 void CoordinatorLink::Flush() {
   std::unique_lock lock(mutex_);
+  if (journal_ && journal_->complete()) return;
   while (const size_t before = unsent_.size()) {
     if (!changed_.wait_for(lock, seconds(5), [&] { return unsent_.size() < before; })) return;
   }
 }
 
 void CoordinatorLink::SendUntil(const std::stop_token& stop) {
-  constexpr size_t kMaxEventsPerCall = 256;
   std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [this] { return !unsent_.empty(); }) && !stop.stop_requested()) {
+  while (!stop.stop_requested()) {
     const auto count = static_cast<ptrdiff_t>(std::min(unsent_.size(), kMaxEventsPerCall));
     v1::ReportRequest request;
-    *request.mutable_worker() = worker_;
     request.mutable_events()->Add(unsent_.begin(), unsent_.begin() + count);
     lock.unlock();
-    grpc::ClientContext context;
-    SetTimeout(context, seconds(10));
+    *request.mutable_status() = CurrentStatus();
     v1::ReportResponse response;
-    const grpc::Status status = stub_->Report(&context, request, &response);
-    lock.lock();
-    // A coordinator that has moved on to another attempt will never take them.
-    if (status.ok() || status.error_code() == grpc::FAILED_PRECONDITION) {
-      unsent_.erase(unsent_.begin(), unsent_.begin() + count);
-      changed_.notify_all();
-    } else {
-      LOG_EVERY_N_SEC(WARNING, 60) << "cannot report events: " << status.error_message();
-      changed_.wait_for(lock, stop, milliseconds(250), [] { return false; });
+    const absl::Status status = Call(&Stub::Report, request, response, seconds(10));
+    if (IsRefusal(status)) {
+      LOG(ERROR) << "stopping: " << status.message();
+      return options_.on_disowned();
     }
+    LOG_IF_EVERY_N_SEC(WARNING, !status.ok(), 60) << "cannot report events: " << status.message();
+    lock.lock();
+    if (status.ok() && count > 0) {
+      unsent_.erase(unsent_.begin(), unsent_.begin() + count);
+      if (journal_ && unsent_.empty()) journal_->NoteAllAcknowledged();
+      changed_.notify_all();
+    }
+    changed_.wait_for(lock, stop, status.ok() ? kPauseBetweenCalls : kPauseAfterFailure,
+                      [] { return false; });
+    changed_.wait_for(lock, stop, kHeartbeatInterval, [this] { return !unsent_.empty(); });
   }
 }
 

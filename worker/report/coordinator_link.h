@@ -1,41 +1,60 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <thread>
 
 #include <absl/status/statusor.h>
 
+#include "common/event_journal.h"
 #include "vtrain/v1/worker_service.grpc.pb.h"
 #include "worker/report/event_sink.h"
 
 namespace vtrain::report {
 
-// A worker's connection to its coordinator. Events are sent from a thread of its own, and sent
-// again until they are acknowledged.
+struct LinkOptions {
+  std::string address;  // HOST:PORT, or the absolute path of a Unix socket.
+  v1::WorkerId worker;
+  std::string token;
+  std::string journal;  // A file that the coordinator reads once this process has ended, or "".
+  // Called once, from another thread, if the coordinator says that this attempt is not running.
+  std::function<void()> on_disowned = [] {};
+};
+
+// A worker's connection to its coordinator, which may be away for any time. A thread of its own
+// sends heartbeats, and sends events until they are acknowledged.
 class CoordinatorLink final : public EventSink {
  public:
-  CoordinatorLink(const std::string& address, v1::WorkerId worker);
+  explicit CoordinatorLink(LinkOptions options);
 
   // Rank 0 passes where it serves the store; the others pass null.
-  absl::StatusOr<v1::JoinResponse> Join(const v1::Rendezvous* rendezvous);
+  absl::StatusOr<v1::JoinResponse> Join(const v1::Rendezvous* rendezvous,
+                                        const std::function<bool()>& cancelled);
   void Emit(v1::Event event) override;
   void ReportFailure(std::string_view message);
-  // Waits until all events are delivered, or delivery has stalled for a few seconds.
+  // Waits until the events are safe from this process's end, or delivery has stalled.
   void Flush();
 
  private:
+  template <typename Request, typename Response>
+  absl::Status Call(grpc::Status (v1::WorkerService::Stub::*method)(grpc::ClientContext*,
+                                                                    const Request&, Response*),
+                    Request& request, Response& response, std::chrono::seconds timeout) const;
   void SendUntil(const std::stop_token& stop);
 
-  v1::WorkerId worker_;
+  LinkOptions options_;
   std::unique_ptr<v1::WorkerService::Stub> stub_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<v1::Event> unsent_;
+  std::optional<EventJournal> journal_;
   int64_t sequence_ = 0;
   std::jthread sender_;
 };

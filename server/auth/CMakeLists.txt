@@ -1,0 +1,1 @@
+vt_library(vt_auth DEPS vt_common vt_proto_services OpenSSL::Crypto)

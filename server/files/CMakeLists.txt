@@ -1,0 +1,1 @@
+vt_library(vt_files DEPS vt_common vt_proto_services)

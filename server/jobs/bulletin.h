@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "vtrain/v1/worker_service.pb.h"
+
+namespace vtrain::server {
+
+struct Heartbeat {
+  int64_t count = 0;
+  v1::RankStatus status;
+};
+using Heartbeats = std::map<int, Heartbeat>;  // By rank.
+
+// What the API and the supervisor tell each other about jobs, and a restart may forget.
+// Thread-safe.
+class Bulletin {
+ public:
+  void NoteHeartbeat(const v1::WorkerId& worker, const v1::RankStatus& status) {
+    const std::scoped_lock lock(mutex_);
+    Heartbeat& last = heartbeats_[{worker.job_id(), worker.attempt()}][worker.rank()];
+    last = {last.count + 1, status};
+    last.status.set_rank(worker.rank());
+  }
+
+  Heartbeats HeartbeatsOf(const v1::Job& job) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = heartbeats_.find({job.id(), job.attempt()});
+    return found == heartbeats_.end() ? Heartbeats() : found->second;
+  }
+
+  void ForgetHeartbeats(const std::string& job_id) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(heartbeats_, [&](const auto& entry) { return entry.first.first == job_id; });
+  }
+
+  void RequestSave(const std::string& job_id) {
+    const std::scoped_lock lock(mutex_);
+    save_requests_.insert(job_id);
+  }
+
+  std::set<std::string> TakeSaveRequests() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(save_requests_, {});
+  }
+
+  void SetWaitingReasons(std::map<std::string, std::string> by_job) {
+    const std::scoped_lock lock(mutex_);
+    waiting_reasons_.swap(by_job);
+  }
+
+  void AddWaitingReason(v1::Job& job) const {
+    if (job.state() != v1::JOB_STATE_QUEUED) return;
+    const std::scoped_lock lock(mutex_);
+    const auto found = waiting_reasons_.find(job.id());
+    if (found != waiting_reasons_.end()) job.set_waiting_reason(found->second);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<std::pair<std::string, int>, Heartbeats> heartbeats_;  // By job and attempt.
+  std::set<std::string> save_requests_;
+  std::map<std::string, std::string> waiting_reasons_;
+};
+
+}  // namespace vtrain::server

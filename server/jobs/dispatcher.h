@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include <absl/status/status.h>
+#include <absl/time/time.h>
+
+#include "common/path_roots.h"
+#include "server/jobs/bulletin.h"
+#include "server/jobs/job_table.h"
+#include "server/launch/launcher.h"
+#include "server/scheduler/scheduler.h"
+#include "server/scheduler/usage_meter.h"
+
+namespace vtrain::server {
+
+// Shows the scheduler the queue, and carries out its plan. Not thread-safe.
+class Dispatcher {
+ public:
+  Dispatcher(JobTable& jobs, Launcher& launcher, Bulletin& bulletin, int slots, PathRoots roots)
+      : jobs_(jobs),
+        launcher_(launcher),
+        bulletin_(bulletin),
+        slots_(slots),
+        roots_(std::move(roots)) {}
+
+  // `elapsed` is the time since the previous call.
+  absl::Status Dispatch(absl::Time now, absl::Duration elapsed);
+  const UsageMeter& usage() const { return usage_; }
+
+ private:
+  absl::StatusOr<ClusterSnapshot> Survey(absl::Time now);
+  absl::Status Start(const Plan::Start& start, absl::Time now);
+  absl::Status Preempt(const Plan::Preemption& preemption);
+  absl::Status NoteWaits(const std::vector<Plan::Wait>& waits, absl::Time now);
+
+  JobTable& jobs_;
+  Launcher& launcher_;
+  Bulletin& bulletin_;
+  int slots_;
+  PathRoots roots_;
+  UsageMeter usage_;
+};
+
+}  // namespace vtrain::server

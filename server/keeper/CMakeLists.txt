@@ -1,0 +1,1 @@
+vt_program(vt-keeper DEPS vt_common vt_proto_state)

@@ -1,0 +1,48 @@
+#include "worker/failure.h"
+
+#include <absl/log/log.h>
+#include <absl/strings/match.h>
+#include <c10/util/Exception.h>
+
+#include "common/worker_exit.h"
+
+namespace vtrain::worker {
+
+absl::Status Guarded(const std::function<absl::Status()>& work) {
+  std::string cause;
+  try {
+    return work();
+  } catch (const c10::Error& error) {
+    LOG(ERROR) << error.what();
+    cause = error.what_without_backtrace();
+  } catch (const std::exception& error) {
+    cause = error.what();
+  }
+  cause = cause.substr(0, cause.find('\n'));
+  for (const char* sign : {"out of memory", "can't allocate memory", "bad_alloc"}) {
+    if (!absl::StrContains(cause, sign)) continue;
+    return absl::ResourceExhaustedError(
+        absl::StrCat("out of memory; ", worker_exit::kMemoryAdvice, ": ", cause));
+  }
+  return absl::InternalError(cause);
+}
+
+int ExitCodeOf(const absl::Status& status) {
+  switch (status.code()) {
+    case absl::StatusCode::kOk:
+      return worker_exit::kDone;
+    case absl::StatusCode::kCancelled:
+      return worker_exit::kStopped;
+    case absl::StatusCode::kInvalidArgument:
+    case absl::StatusCode::kNotFound:
+    case absl::StatusCode::kPermissionDenied:
+    case absl::StatusCode::kResourceExhausted:
+    case absl::StatusCode::kFailedPrecondition:
+    case absl::StatusCode::kDataLoss:
+      return worker_exit::kBadJob;
+    default:
+      return worker_exit::kFailed;
+  }
+}
+
+}  // namespace vtrain::worker
