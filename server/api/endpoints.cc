@@ -14,6 +14,7 @@
 #include "common/file_descriptor.h"
 #include "common/local_socket.h"
 #include "common/status.h"
+#include "grpc/health/v1/health.pb.h"
 
 namespace vtrain::server {
 namespace {
@@ -94,6 +95,7 @@ absl::StatusOr<Endpoint<grpc::Server>> ListenForRpcs(const RpcOptions& options,
   }
   VT_ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
   grpc::EnableDefaultHealthCheckService(true);
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   SetLimits(builder);

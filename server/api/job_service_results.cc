@@ -12,6 +12,8 @@ namespace {
 absl::Status SendEvents(JobTable& jobs, const std::string& id, int64_t cursor,
                         const grpc::ServerContext& context,
                         grpc::ServerWriter<v1::WatchJobResponse>& writer) {
+  // Left to a first write that may be buffered, the headers would never go, and it would hang.
+  writer.SendInitialMetadata();
   v1::WatchJobResponse response;
   while (!context.IsCancelled()) {
     VT_ASSIGN_OR_RETURN(const auto page, jobs.Events(id, cursor, kCancellationInterval));

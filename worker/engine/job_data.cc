@@ -8,6 +8,7 @@
 #include "common/spec_fields.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "worker/report/rank_status.h"
 
 namespace vtrain::engine {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 absl::StatusOr<data::Catalog> Index(const std::string& key,
                                     const google::protobuf::RepeatedPtrField<v1::Source>& sources,
                                     const data::IndexOptions& options) {
+  report::Enter(v1::ACTIVITY_INDEXING);
   data::Catalog all;
   for (int i = 0; i < sources.size(); ++i) {
     VT_ASSIGN_OR_RETURN(
