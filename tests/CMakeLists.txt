@@ -36,3 +36,17 @@ add_executable(step_bench)
 vt_configure(step_bench TENSOR SOURCES bench/step_bench.cc DEPS vt_worker GTest::gmock)
 add_executable(engine_bench)
 vt_configure(engine_bench TENSOR SOURCES bench/engine_bench.cc DEPS vt_worker GTest::gmock)
+add_executable(service_bench)
+vt_configure(service_bench SOURCES bench/service_bench.cc DEPS vt_jobs)
+
+# What the end-to-end tests put in the programs' way.
+add_executable(stand_in_worker)
+vt_configure(stand_in_worker SOURCES support/stand_in_worker.cc DEPS vt_report)
+add_library(fault_shim SHARED)
+vt_configure(fault_shim SOURCES support/fault_shim.cc)
+add_library(fake_nvml SHARED)
+vt_configure(fake_nvml SOURCES support/fake_nvml.cc)
+set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/nvml")
+add_custom_target(e2e_parts DEPENDS programs stand_in_worker fault_shim fake_nvml)
+add_dependencies(service_bench programs stand_in_worker)

@@ -78,12 +78,16 @@ absl::Status Supervisor::Examine(const Gang& gang, const JobRecord& record, Watc
   const std::string straggler = watched.watchdog->FindStraggler(heartbeats, awake_);
   const bool newly_stalled = !stall.empty() && record.supervision.attempt().stall().empty();
   const bool drained = draining_ && !MustStop(record);
-  if (!newly_stalled && !drained && straggler.empty()) return absl::OkStatus();
+  // This coordinator may number the GPUs of an adopted gang differently.
+  const bool moved = std::ssize(gang.slots) == record.job.slots_size() &&
+                     !std::ranges::equal(gang.slots, record.job.slots());
+  if (!newly_stalled && !drained && !moved && straggler.empty()) return absl::OkStatus();
   if (newly_stalled && !watched.stalled) watched.stalled = awake_;
   const auto note = [&](JobEdit& edit) {
     state::v1::Attempt& attempt = *edit.mutable_supervision().mutable_attempt();
     if (newly_stalled) attempt.set_stall(stall);
     if (drained) attempt.set_stop_reason("the coordinator was stopped");
+    if (moved) edit.mutable_job().mutable_slots()->Assign(gang.slots.begin(), gang.slots.end());
     if (!straggler.empty()) edit.Notice(straggler);
     return absl::OkStatus();
   };

@@ -4,8 +4,11 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
+import sys
 import time
+import urllib.request
 from pathlib import Path
 
 import psutil
@@ -34,12 +37,13 @@ PATIENCE_SECONDS = 120
 class Workspace:
     """A folder with videos and job.yaml, and the programs started in it."""
 
-    def __init__(self, folder, programs):
+    def __init__(self, folder, build):
         self.folder = folder
-        self.programs = programs
+        self.build = build
+        self.programs = build / "bin"
         self.processes = []
         self.environment = {
-            **{name: value for name, value in os.environ.items() if not name.startswith(("HF_", "VT_"))},
+            **{k: v for k, v in os.environ.items() if not k.startswith(("HF_", "VT_"))},
             "XDG_CONFIG_HOME": str(folder / "config"),
             "HF_HOME": str(folder / "hf"),
             "HF_HUB_OFFLINE": "1",
@@ -100,6 +104,19 @@ class Workspace:
         [found] = [p for p in self.running() if f"--rank={rank}" in p.cmdline()]
         return found
 
+    def fault(self, rule):
+        """Applies a rule of support/fault_shim.cc. Call it first before the programs start."""
+        self.environment["LD_PRELOAD"] = str(self.build / "tests/libfault_shim.so")
+        (self.folder / "fault").write_text(rule)
+
+    def use_stand_in_worker(self, **settings):
+        self.programs = self.folder / "bin"
+        self.programs.mkdir()
+        for name in ("vtctl", "vt-server", "vt-keeper"):
+            shutil.copy(self.build / "bin" / name, self.programs)
+        shutil.copy(self.build / "tests/stand_in_worker", self.programs / "vt-worker")
+        self.environment |= settings
+
     def close(self):
         for process in self.processes:
             process.terminate()
@@ -139,6 +156,31 @@ class Server:
 
     def get(self, job):
         return json.loads(self.vtctl("get", job, "--format", "json").stdout)
+
+    def scrape_text(self):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(self.metrics_url) as response:
+            return response.read().decode()
+
+    def grpcurl(self, *arguments, token=None, request=""):
+        security = ["-plaintext"]
+        for flag in self.flags:
+            if flag.startswith("--tls-cert="):
+                security = ["-cacert", flag.partition("=")[2]]
+        header = ["-H", f"authorization: Bearer {token}"] if token else []
+        program = Path(sys.executable).with_name("grpcurl")
+        command = [program, *security, *header, "-emit-defaults", "-d", "@", self.address]
+        return subprocess.run(
+            [*command, *arguments], input=request, capture_output=True, text=True, check=False
+        )
+
+    def call(self, method, token=None, **request):
+        """Calls through grpcurl. Returns the first response, or "Code: message"."""
+        name = method if "/" in method else f"vtrain.v1.JobService/{method}"
+        result = self.grpcurl(name, token=token, request=json.dumps(request))
+        if result.returncode == 0:
+            return json.JSONDecoder().raw_decode(result.stdout)[0]
+        return ": ".join(re.search(r"Code: (\w+)\s+Message: (.*)", result.stderr).groups())
 
     def await_job(self, job, condition):
         return self.workspace.wait_until(lambda: condition(now := self.get(job)) and now)
@@ -194,7 +236,7 @@ def workspace(tmp_path, build, videos):
     for name in ("clips", "held-out"):
         (tmp_path / name).symlink_to(videos / name)
     (tmp_path / "job.yaml").write_text(JOB)
-    opened = Workspace(tmp_path, build / "bin")
+    opened = Workspace(tmp_path, build)
     yield opened
     opened.close()
 

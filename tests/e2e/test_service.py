@@ -1,7 +1,6 @@
 """vtctl against a standing vt-server."""
 
 import json
-import urllib.request
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,10 +9,8 @@ ENDLESS = "train.steps=1000000"
 
 
 def scrape(server):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(server.metrics_url) as response:
-        families = text_string_to_metric_families(response.read().decode())
-        return [sample for family in families for sample in family.samples]
+    families = text_string_to_metric_families(server.scrape_text())
+    return [sample for family in families for sample in family.samples]
 
 
 def value(samples, name, **labels):
