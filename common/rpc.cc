@@ -1,5 +1,7 @@
 #include "common/rpc.h"
 
+#include <arpa/inet.h>
+
 #include <absl/log/check.h>
 #include <google/protobuf/json/json.h>
 
@@ -19,12 +21,24 @@ absl::Status FromGrpc(const grpc::Status& status) {
 }
 
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
-  grpc::ChannelArguments arguments;
+  return OpenChannel(address, grpc::InsecureChannelCredentials(), {});
+}
+
+std::shared_ptr<grpc::Channel> OpenChannel(
+    const std::string& address, const std::shared_ptr<grpc::ChannelCredentials>& credentials,
+    grpc::ChannelArguments arguments) {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetMaxReceiveMessageSize(-1);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(address, credentials, arguments);
+}
+
+bool IsLoopbackAddress(std::string_view address) {
+  const std::string host(address.substr(0, address.rfind(':')));
+  in_addr ip{};
+  if (inet_pton(AF_INET, host.c_str(), &ip) == 1) return ntohl(ip.s_addr) >> 24 == IN_LOOPBACKNET;
+  return host == "localhost" || host == "[::1]" || address.starts_with("unix:");
 }
 
 void SetTimeout(grpc::ClientContext& context, std::chrono::milliseconds timeout) {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include <absl/status/status.h>
 #include <google/protobuf/message.h>
@@ -18,6 +19,13 @@ absl::Status FromGrpc(const grpc::Status& status);
 
 // Reconnects within a second, and never goes through an HTTP proxy.
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
+// The same, with these credentials and further arguments.
+std::shared_ptr<grpc::Channel> OpenChannel(
+    const std::string& address, const std::shared_ptr<grpc::ChannelCredentials>& credentials,
+    grpc::ChannelArguments arguments);
+
+// Whether what is sent to HOST:PORT or unix:PATH stays on this machine. It resolves no names.
+bool IsLoopbackAddress(std::string_view address);
 
 void SetTimeout(grpc::ClientContext& context, std::chrono::milliseconds timeout);
 

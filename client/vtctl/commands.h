@@ -1,10 +1,15 @@
 // vtctl's commands. Results go to standard output, and progress to standard error.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
 #include <absl/status/status.h>
+#include <nlohmann/json_fwd.hpp>
+
+#include "client/config.h"
+#include "client/job_client.h"
 
 namespace vtrain::vtctl {
 
@@ -12,25 +17,77 @@ namespace vtrain::vtctl {
 inline constexpr int kInterrupted = 130;
 
 struct Arguments {
-  std::string server;  // Empty unless --server was given.
+  client::ConnectionFlags connection;
   std::string format = "text";
-  std::string spec_file;
+  std::string job;
+
+  // run, submit, init
+  std::string spec_file = "job.yaml";
   std::vector<std::string> overrides;
-  std::string job_id;
-  std::string checkpoint, model_folder, weights;  // For `export`.
+  client::SubmitOptions submit;
+  std::string recipe;
+  // list
+  client::ListOptions list;
+  std::vector<std::string> states;
+  bool mine = false;
+  // watch
+  int64_t after_cursor = 0;
+  // priority
+  int priority = 0;
+  // metrics
+  std::vector<std::string> metrics;
+  int first_step = 0, last_step = 0, points = 20;
+  // logs
+  int rank = 0, attempt = 0, tail_lines = 0;
+  bool follow = false;
+  // files, download, export
+  std::string path, destination, weights;
+  // context
+  std::string context;
+  bool token_stdin = false;
+  // completion
+  std::string shell;
 
   bool json() const { return format == "json"; }
 };
 
-// Run, Watch and Wait return OK only if the job succeeded. Run returns CANCELLED after Ctrl-C.
+// A client of the server that the flags, the environment or the context name.
+absl::StatusOr<client::JobClient> Connect(const Arguments& arguments);
+
+// Prints a result in the chosen format.
+absl::Status Print(const Arguments& arguments, const nlohmann::json& json, const std::string& text);
+absl::Status Print(const Arguments& arguments, const google::protobuf::Message& message,
+                   const std::string& text);
+
+// Run, Watch and Wait return OK only if the job succeeded. After Ctrl-C, a command is CANCELLED.
 absl::Status Run(const Arguments& arguments);
-absl::Status Submit(const Arguments& arguments);
-absl::Status Watch(const Arguments& arguments);
-absl::Status Wait(const Arguments& arguments);
-absl::Status Get(const Arguments& arguments);
-absl::Status List(const Arguments& arguments);
-absl::Status Cancel(const Arguments& arguments);
-absl::Status Save(const Arguments& arguments);
+absl::Status Submit(const Arguments& arguments, const client::JobClient& client);
+absl::Status Watch(const Arguments& arguments, const client::JobClient& client);
+absl::Status Wait(const Arguments& arguments, const client::JobClient& client);
+
+absl::Status Get(const Arguments& arguments, const client::JobClient& client);
+absl::Status List(const Arguments& arguments, const client::JobClient& client);
+absl::Status Cancel(const Arguments& arguments, const client::JobClient& client);
+absl::Status Pause(const Arguments& arguments, const client::JobClient& client);
+absl::Status Resume(const Arguments& arguments, const client::JobClient& client);
+absl::Status Priority(const Arguments& arguments, const client::JobClient& client);
+absl::Status Save(const Arguments& arguments, const client::JobClient& client);
+absl::Status Delete(const Arguments& arguments, const client::JobClient& client);
+absl::Status Cluster(const Arguments& arguments, const client::JobClient& client);
+
+absl::Status Checkpoints(const Arguments& arguments, const client::JobClient& client);
+absl::Status Metrics(const Arguments& arguments, const client::JobClient& client);
+absl::Status Logs(const Arguments& arguments, const client::JobClient& client);
+absl::Status Files(const Arguments& arguments, const client::JobClient& client);
+absl::Status Download(const Arguments& arguments);
+
+absl::Status Init(const Arguments& arguments);
 absl::Status Export(const Arguments& arguments);
+absl::Status CompletionScript(const Arguments& arguments);
+
+absl::Status AddContext(const Arguments& arguments);
+absl::Status UseContext(const Arguments& arguments);
+absl::Status ListContexts(const Arguments& arguments);
+absl::Status RemoveContext(const Arguments& arguments);
 
 }  // namespace vtrain::vtctl

@@ -13,14 +13,18 @@
 
 namespace vtrain::vtctl {
 
-absl::StatusOr<std::unique_ptr<EmbeddedServer>> EmbeddedServer::Start(int slots) {
+absl::StatusOr<std::unique_ptr<EmbeddedServer>> EmbeddedServer::Start(
+    const v1::Resources& resources) {
+  std::vector<std::string> arguments = {SiblingProgram("vt-server"), "--embedded",
+                                        "--listen=127.0.0.1:0",
+                                        absl::StrCat("--slots=", resources.workers())};
+  if (resources.has_min_workers()) {
+    arguments.push_back(absl::StrCat("--min-slots=", resources.min_workers()));
+  }
   VT_ASSIGN_OR_RETURN(const FileDescriptor output, FileDescriptor::Anonymous());
-  VT_ASSIGN_OR_RETURN(
-      Subprocess process,
-      Subprocess::Start({.arguments = {SiblingProgram("vt-server"), "--embedded",
-                                       "--listen=127.0.0.1:0", absl::StrCat("--slots=", slots)},
-                         .output = output.number(),
-                         .errors = output.number()}));
+  VT_ASSIGN_OR_RETURN(Subprocess process, Subprocess::Start({.arguments = std::move(arguments),
+                                                             .output = output.number(),
+                                                             .errors = output.number()}));
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
     const std::optional<ExitStatus> exit = process.Poll();
     VT_ASSIGN_OR_RETURN(const std::string text, output.ReadAll());

@@ -7,6 +7,7 @@
 #include <absl/status/statusor.h>
 
 #include "common/subprocess.h"
+#include "vtrain/v1/job_spec.pb.h"
 
 namespace vtrain::vtctl {
 
@@ -14,7 +15,7 @@ namespace vtrain::vtctl {
 // server has its job save, and exits.
 class EmbeddedServer {
  public:
-  static absl::StatusOr<std::unique_ptr<EmbeddedServer>> Start(int slots);
+  static absl::StatusOr<std::unique_ptr<EmbeddedServer>> Start(const v1::Resources& resources);
 
   EmbeddedServer(Subprocess process, std::string address)
       : process_(std::move(process)), address_(std::move(address)) {}
