@@ -21,6 +21,8 @@ add_subdirectory(server)
 add_subdirectory(worker)
 add_subdirectory(tools)
 
+include(cmake/Package.cmake)
+
 if(VT_TESTS)
   enable_testing()
   add_subdirectory(tests)
