@@ -31,7 +31,7 @@ check "buf lint" buf lint proto
 check shellcheck shellcheck --external-sources dev .ci/run tools/*.sh
 check "ruff check" "$PYTHON/ruff" check --quiet
 check "ruff format" "$PYTHON/ruff" format --quiet --diff
-check mypy "$PYTHON/mypy" tools tests/bench
+check mypy "$PYTHON/mypy" tools tests/bench client/python/{src,hatch_build.py}
 check "job spec reference" diff -u docs/job-spec.md <(spec_page)
 check clang-tidy "$PYTHON/python" tools/cached_tidy.py "$BUILD" --cache "$VT_CACHE/tidy"
 
