@@ -164,7 +164,7 @@ UNREADABLE = {
     "expands to more than 1 MiB": with_config(f"{{a0: &a0 x, {BOMB}}}"),
     ":1: .*nest": "[" * 1_000_000,
     ":7: the value is nested more than 32 levels": with_config(f"{{a0: &a0 x, {CHAIN}}}"),
-    "too long keys": with_config(f"{{{'k' * 1000}: [1, 2]}}"),
+    ":7: the value expands": with_config(f"{{{'k' * 1000}: {[1] * 2000}}}"),
     "no finished value has the anchor &a": with_config("&a {b: *a}"),
 }
 

@@ -43,7 +43,7 @@ class Node:
         self.size += len(self.text or "") + sum(child.size for child in children)
         if self.items is not None or self.entries is not None:
             self.depth = 1 + max((child.depth for child in children), default=0)
-        _check_limits(self.origin, self.size, self.depth)
+        check_limits(self.origin, self.size, self.depth)
 
     @property
     def is_null(self) -> bool:
@@ -94,7 +94,7 @@ def from_python(value: object, origin: str = "", key: str = "") -> Node:
     def convert(value: object, key: str, depth: int) -> Node:
         nonlocal size
         size += 1
-        _check_limits(origin, size, depth - 1)
+        check_limits(origin, size, depth - 1)
         if value is None:
             return Node(origin)
         if isinstance(value, str | os.PathLike):
@@ -140,7 +140,7 @@ class _Composer:
                 origin, event.value if quoted or event.value not in _NULLS else None, quoted
             )
         else:
-            _check_limits(origin, 0, depth)
+            check_limits(origin, 0, depth)
             children = []
             while isinstance(child := next(self._events), yaml.NodeEvent):
                 children.append(self._node(child, depth + 1))
@@ -152,7 +152,7 @@ class _Composer:
         return node
 
 
-def _check_limits(origin: str, size: int, depth: int) -> None:
+def check_limits(origin: str, size: int, depth: int) -> None:
     if size > MAX_BYTES:
         raise invalid(origin, "the value expands to more than 1 MiB")
     if depth > MAX_DEPTH:

@@ -20,9 +20,6 @@ SpecSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | JobSpec
 Overrides: TypeAlias = Mapping[str, Any] | Iterable[str]
 
 _OVERRIDE = "override"  # The origin of a key that was not written in the file.
-# Each value's whole key is kept, which a small file could make very costly.
-_MAX_KEYS = 100_000
-_MAX_KEY_LENGTH = 300
 
 
 def load_spec(source: SpecSource, overrides: Overrides = ()) -> JobSpec:
@@ -40,6 +37,7 @@ class LoadedSpec:
 
     def __init__(self, source: SpecSource, overrides: Overrides) -> None:
         self.spec = JobSpec()
+        self._size = 0
         if isinstance(source, JobSpec):
             source = MessageToDict(source, preserving_proto_field_name=True)
         if isinstance(source, Mapping):
@@ -65,9 +63,10 @@ class LoadedSpec:
             key = key[: max(key.rfind("."), key.rfind("["), 0)]
         return invalid(self._origins[key], message)
 
-    def _record(self, key: str, origin: str) -> None:
-        if len(key) > _MAX_KEY_LENGTH or len(self._origins) > _MAX_KEYS:
-            raise invalid(origin, key[:_MAX_KEY_LENGTH], "the spec has too many or too long keys")
+    def _record(self, key: str, origin: str, value: Node) -> None:
+        # As in vtctl, a value counts with its whole key, which is kept for `locate`.
+        self._size += len(key) + len(value.text or "")
+        _document.check_limits(origin, self._size, depth=0)
         self._origins[key] = origin
 
     def _invalid(self, key: str, problem: str) -> InvalidError:
@@ -88,7 +87,7 @@ class LoadedSpec:
         for label, value in node.entries or ():
             name = label.text or ""
             key = _join(parent, name or "''")
-            self._record(key, label.origin)
+            self._record(key, label.origin, value)
             if name in seen:
                 raise self._invalid(key, "is set twice")
             seen.add(name)
@@ -99,7 +98,7 @@ class LoadedSpec:
         if node.items is None and not node.is_null:
             raise self._invalid(parent, "expected a list, with '- ' before each entry")
         for index, item in enumerate(node.items or ()):
-            self._record(f"{parent}[{index}]", item.origin)
+            self._record(f"{parent}[{index}]", item.origin, item)
             yield f"{parent}[{index}]", item
 
     def _parse_section(self, node: Node, parent: str, message: Message) -> None:
