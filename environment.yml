@@ -7,8 +7,11 @@ dependencies:
   - cli11=2.7.2
   - ffmpeg=8.1.2
   - libabseil=20260107.1
+  - libarchive=3.8.9
+  - libarrow=24.0.0=*cpu
   - libcurl=8.23.0
   - libgrpc=1.78.1
+  - libparquet=24.0.0=*cpu
   - libprotobuf=6.33.5
   - libsqlite=3.54.1
   - nlohmann_json=3.12.0
@@ -24,6 +27,7 @@ dependencies:
   - clang=22.1.0
   - clangxx=22.1.0
   - clang-tools=22.1.0
+  - compiler-rt=22.1.0
   - libgcc-devel_linux-64=14
   - libstdcxx-devel_linux-64=14
   - buf=1.66.0

@@ -1,0 +1,37 @@
+// A dataset's usable samples, as a run freezes them. It needs neither FFmpeg nor Arrow.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "common/file_system.h"
+#include "worker/dataset/item.h"
+#include "worker/dataset/sample.h"
+
+namespace vtrain::dataset {
+
+class Catalog {
+ public:
+  // An index.json of any released version.
+  static absl::StatusOr<Catalog> Read(const std::filesystem::path& file);
+  absl::Status Write(WritableFile& file) const;
+
+  void Add(const Sample& sample, const Item& item);
+  std::span<const Item> items() const { return items_; }
+  // Thread-safe.
+  Sample sample(int64_t item) const;
+
+  // "path: problem" for each file that is not among them.
+  std::vector<std::string> left_out;
+  // What else the user should know.
+  std::vector<std::string> notes;
+
+ private:
+  std::vector<Item> items_;
+};
+
+}  // namespace vtrain::dataset

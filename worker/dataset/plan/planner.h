@@ -1,0 +1,80 @@
+// Decides what every step holds, from the index and the seed alone.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "vtrain/v1/job_spec.pb.h"
+#include "worker/dataset/item.h"
+
+namespace vtrain::dataset {
+
+struct Clip {
+  int64_t item;  // Its place in the catalog.
+  media::Window window;
+};
+
+// Clips of one shape.
+struct MicroBatch {
+  std::vector<Clip> clips;
+};
+
+struct BatchShape {
+  std::string name;  // Such as "256px 16:9 x 17".
+  int32_t clips;
+  int32_t frames;
+  media::FrameSize size;
+};
+
+// Every shape that a micro-batch of the resolved spec can have, whatever its data.
+absl::StatusOr<std::vector<BatchShape>> BatchShapes(const v1::JobSpec& spec);
+
+struct EpochSummary {
+  struct Bucket {
+    BatchShape shape;
+    int64_t clips = 0;
+  };
+  struct Dropped {
+    std::string reason;
+    int64_t files = 0;
+    std::vector<int64_t> examples;  // The first few items.
+    bool every_epoch = true;        // Otherwise it is chance, and other epochs take them.
+  };
+  std::vector<Bucket> buckets;  // Those with clips.
+  std::vector<Dropped> dropped;
+  double steps = 0;
+};
+
+// An endless sequence of steps. A run's whole place in it is one number, which starts at 0.
+// Thread-safe.
+class Planner {
+ public:
+  // `items` must outlive it. INVALID_ARGUMENT, with the reasons, if no clip would ever be kept.
+  static absl::StatusOr<std::unique_ptr<Planner>> Create(const v1::JobSpec& spec,
+                                                         std::span<const Item> items);
+  virtual ~Planner() = default;
+
+  // One of the `train.micro_batches` micro-batches of the step at `position`.
+  virtual MicroBatch At(int64_t position, int micro_batch) const = 0;
+  // The position of the following step.
+  virtual int64_t After(int64_t position) const = 0;
+  // What stands in for clip `place` of that micro-batch, when it and the earlier choices, which
+  // count from 1, cannot be decoded. It has the same shape.
+  virtual Clip Substitute(int64_t position, int micro_batch, int place, int choice) const = 0;
+  // Of the first epoch.
+  virtual EpochSummary Summary() const = 0;
+};
+
+// Why the spec can never take a clip from the item, or "". `validation` asks about `data.clip`.
+std::string WhyUnusable(const v1::JobSpec& spec, const Item& item, bool validation);
+
+// At most `eval.max_clips` clips of shape `data.clip` that do not overlap, shared evenly among the
+// usable items and spread over each.
+std::vector<Clip> PlanEvaluation(const v1::JobSpec& spec, std::span<const Item> items);
+
+}  // namespace vtrain::dataset
