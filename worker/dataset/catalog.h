@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -11,19 +12,28 @@
 #include "common/file_system.h"
 #include "worker/dataset/item.h"
 #include "worker/dataset/sample.h"
+#include "worker/dataset/sample_list.h"
 
 namespace vtrain::dataset {
 
 class Catalog {
  public:
-  // An index.json of any released version.
+  Catalog() = default;
+  // Both are in the same order.
+  Catalog(SampleList samples, std::vector<Item> items)
+      : samples_(std::move(samples)), items_(std::move(items)) {}
+
+  // An index.json of any released version. Errors name the file.
   static absl::StatusOr<Catalog> Read(const std::filesystem::path& file);
   absl::Status Write(WritableFile& file) const;
 
-  void Add(const Sample& sample, const Item& item);
+  void Add(const Sample& sample, const Item& item) {
+    samples_.Add(sample);
+    items_.push_back(item);
+  }
   std::span<const Item> items() const { return items_; }
   // Thread-safe.
-  Sample sample(int64_t item) const;
+  Sample sample(int64_t item) const { return samples_[item]; }
 
   // "path: problem" for each file that is not among them.
   std::vector<std::string> left_out;
@@ -31,6 +41,7 @@ class Catalog {
   std::vector<std::string> notes;
 
  private:
+  SampleList samples_;
   std::vector<Item> items_;
 };
 

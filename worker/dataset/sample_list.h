@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "worker/dataset/sample.h"
+
+namespace vtrain::dataset {
+
+// Millions of samples, in about 25 bytes each beside their text. Reading is thread-safe.
+class SampleList {
+ public:
+  void Add(const Sample& sample);
+  // Removes the samples that `keep` does not mark. Their text stays allocated.
+  void Filter(const std::vector<bool>& keep);
+
+  int64_t size() const { return std::ssize(records_); }
+  Sample operator[](int64_t index) const;
+  // Quicker than the whole sample.
+  media::Location location(int64_t index) const;
+
+ private:
+  struct Place {
+    uint32_t block = 0;
+    uint32_t offset = 0;
+  };
+  class Cursor;
+
+  Place Store(std::string_view bytes);
+  std::string_view From(Place place) const;
+  media::Location TakeLocation(Cursor& record, std::string_view name) const;
+
+  // Many blocks, since one that grows would for a moment need its size twice.
+  std::vector<std::string> blocks_;
+  std::vector<Place> records_;
+  // What neighbours have in common, such as their dataset's folder or their tar, is stored once.
+  std::string shared_;
+  Place shared_place_;
+};
+
+}  // namespace vtrain::dataset
