@@ -12,27 +12,6 @@
 namespace vtrain {
 namespace {
 
-struct Character {
-  size_t bytes = 0;  // 0 if the text does not start with UTF-8.
-  char32_t code = 0;
-};
-
-Character FirstCharacter(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const size_t bytes = std::countl_one(lead);
-  if (bytes == 0) return {1, lead};
-  if (bytes == 1 || bytes > 4 || bytes > text.size()) return {};
-  char32_t code = lead & (0x7f >> bytes);
-  for (const char c : text.substr(1, bytes - 1)) {
-    if ((c & 0xc0) != 0x80) return {};
-    code = code << 6 | (c & 0x3f);
-  }
-  constexpr std::array<char32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code < 0xe000;
-  if (code < kSmallest[bytes] || code > 0x10ffff || surrogate) return {};
-  return {bytes, code};
-}
-
 std::string Escape(std::string_view text, bool controls) {
   std::string escaped;
   while (!text.empty()) {
@@ -49,6 +28,35 @@ std::string Escape(std::string_view text, bool controls) {
 }
 
 }  // namespace
+
+Character FirstCharacter(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  const size_t bytes = std::countl_one(lead);
+  if (bytes == 0) return {1, lead};
+  if (bytes == 1 || bytes > 4 || bytes > text.size()) return {};
+  char32_t code = lead & (0x7f >> bytes);
+  for (const char c : text.substr(1, bytes - 1)) {
+    if ((c & 0xc0) != 0x80) return {};
+    code = code << 6 | (c & 0x3f);
+  }
+  constexpr std::array<char32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
+  if (code < kSmallest[bytes] || code > 0x10ffff || IsSurrogate(code)) return {};
+  return {bytes, code};
+}
+
+void AppendUtf8(char32_t code, std::string& text) {
+  int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  constexpr std::array<char32_t, 4> kLeads{0, 0xc0, 0xe0, 0xf0};
+  text += static_cast<char>(kLeads[more] | code >> 6 * more);
+  while (more-- > 0) text += static_cast<char>(0x80 | (code >> 6 * more & 0x3f));
+}
+
+std::optional<char32_t> JoinSurrogates(char32_t high, char32_t low) {
+  high -= 0xd800;
+  low -= 0xdc00;
+  if (high >= 0x400 || low >= 0x400) return std::nullopt;
+  return 0x10000 + (high << 10) + low;
+}
 
 std::string ValidUtf8(std::string_view text) { return Escape(text, /*controls=*/false); }
 

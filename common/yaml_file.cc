@@ -16,6 +16,8 @@
 #include "common/file_descriptor.h"
 #include "common/spec_limits.h"
 #include "common/status.h"
+#include "common/text.h"
+#include "common/text_decoding.h"
 
 namespace vtrain {
 namespace {
@@ -29,12 +31,10 @@ uint32_t EscapeAt(std::string_view text, size_t place) {
 }
 
 // JSON escapes an emoji as two UTF-16 halves, which YAML does not allow.
-std::string JoinSurrogates(std::string json) {
+std::string JoinEscapes(std::string json) {
   for (size_t i = json.find('\\'); i != std::string::npos; i = json.find('\\', i + 2)) {
-    const uint32_t high = EscapeAt(json, i) - 0xd800;
-    const uint32_t low = EscapeAt(json, i + 6) - 0xdc00;
-    if (high < 0x400 && low < 0x400) {
-      json.replace(i, 12, absl::StrFormat("\\U%08x", 0x10000 + (high << 10) + low));
+    if (const auto code = JoinSurrogates(EscapeAt(json, i), EscapeAt(json, i + 6))) {
+      json.replace(i, 12, absl::StrFormat("\\U%08x", uint32_t{*code}));
     }
   }
   return json;
@@ -57,8 +57,8 @@ absl::StatusOr<YAML::Node> ReadYaml(const std::filesystem::path& file) {
   VT_ASSIGN_OR_RETURN(const FileDescriptor opened, FileDescriptor::Open(file, O_RDONLY));
   VT_ASSIGN_OR_RETURN(std::string text, opened.ReadAll(spec::kMaxBytes + 1));
   if (text.size() > spec::kMaxBytes) return Invalid(file.string(), ": ", spec::kTooLarge);
-  if (!absl::StrContains(text, '\n')) std::ranges::replace(text, '\r', '\n');
-  if (absl::StripLeadingAsciiWhitespace(text).starts_with('{')) text = JoinSurrogates(text);
+  VT_ASSIGN_OR_RETURN(text, DecodeText(text, file));
+  if (absl::StripLeadingAsciiWhitespace(text).starts_with('{')) text = JoinEscapes(text);
   try {
     std::vector<YAML::Node> documents;
     for (const YAML::Node& document : YAML::LoadAll(text)) {

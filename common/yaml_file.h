@@ -7,7 +7,8 @@
 
 namespace vtrain {
 
-// The one document in a YAML or JSON file. A syntax error gives its line.
+// The one document in a YAML or JSON file, in any encoding that TextDecoder reads. A syntax error
+// gives its line.
 absl::StatusOr<YAML::Node> ReadYaml(const std::filesystem::path& file);
 
 }  // namespace vtrain

@@ -68,7 +68,7 @@ TEST_F(SpecTest, NamesTheLineAndKeyAtFault) {
       {"optimizer: {lr: nan}", "optimizer.lr: expected a number"},
       {"optimizer: 3", "job.yaml:9: optimizer: expected keys and values"},
       {"  micro_batches: 3\nresources: {workers: 2}", "job.yaml:10: resources.workers: 2 does not"},
-      {"name: caf\xe9", "name: 'caf\\xe9' is not UTF-8"},
+      {"name: café\n# caf\xe9", "job.yaml:10: the file mixes UTF-8 with another encoding"},
       {"\tseed: 1", "indent with spaces, not tabs"},
       {"name: [", "not valid YAML"},
       {"---\nname: x", "holds more than one spec"},
@@ -85,6 +85,14 @@ TEST_F(SpecTest, ReadsJsonAsPythonWritesIt) {
       "data": {"train": [{"path": "a"}], "clip": {"frames": 1, "height": 8, "width": 8}},
       "autoencoder": {"model": {"architecture": "wan"}}, "train": {"steps": 1}})"));
   EXPECT_EQ(spec.name(), "🎬 \\ud83c");
+}
+
+TEST_F(SpecTest, ReadsWhatWindowsEditorsSave) {
+  const std::string windows_1252 = absl::StrCat(kMinimal, "name: caf\xe9\r\n");
+  std::string utf16 = "\xff\xfe";
+  for (const char c : windows_1252) utf16 += {c, '\0'};
+  EXPECT_EQ(Must(Read(windows_1252)).name(), "café");
+  EXPECT_EQ(Must(Read(utf16)).name(), "café");
 }
 
 TEST_F(SpecTest, RefusesAValueThatContainsItself) {

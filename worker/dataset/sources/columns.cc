@@ -1,0 +1,126 @@
+#include "worker/dataset/sources/columns.h"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+#include <nlohmann/json.hpp>
+
+#include "common/status.h"
+#include "common/text.h"
+
+namespace vtrain::dataset {
+namespace {
+
+// A table that holds the media itself often also has the name that the file once had.
+constexpr int kBonusForBytes = 2;
+
+bool IsDigits(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
+}
+
+std::string FieldText(const Cell& cell, bool decimal_commas) {
+  if (cell.kind == Cell::Kind::kList) return nlohmann::json(cell.items).dump();
+  const std::string_view text = Trim(cell.text);
+  std::string field(text);
+  if (const size_t comma = decimal_commas ? text.find(',') : std::string::npos;
+      comma != std::string::npos) {
+    const size_t sign = text.starts_with('-') ? 1 : 0;
+    if (IsDigits(text.substr(sign, comma - sign)) && IsDigits(text.substr(comma + 1))) {
+      field[comma] = '.';
+    }
+  }
+  return field;
+}
+
+}  // namespace
+
+// An image beside a video is its first frame or its thumbnail.
+Column Column::OfMedia(const v1::Source& source) {
+  return {"media_column",
+          source.media_column(),
+          {{"path", 2},
+           {"video", 2},
+           {"video_path", 2},
+           {"file_name", 2},
+           {"filename", 1},
+           {"file_path", 1},
+           {"image", 1},
+           {"image_path", 1}}};
+}
+
+Column Column::OfCaptions(const v1::Source& source) {
+  return {"caption_column",
+          source.caption_column(),
+          {{"text", 1}, {"prompt", 1}, {"caption", 1}, {"cap", 1}, {"captions", 1}}};
+}
+
+Column::Column(std::string_view key, const std::string& chosen, std::vector<Name> usual)
+    : key_(key), names_(std::move(usual)) {
+  if (!chosen.empty()) names_ = {{ColumnName(chosen), 1}};
+}
+
+int Column::Rank(std::string_view name) const {
+  const auto found = std::ranges::find(names_, name, &Name::text);
+  return found == names_.end() ? 0 : found->rank;
+}
+
+absl::StatusOr<const Cell*> Column::Find(const Row& row) {
+  const Cell* best = nullptr;
+  const Cell* rival = nullptr;
+  int best_rank = 0;
+  for (const Cell& cell : row.cells) {
+    int rank = Rank(cell.name);
+    if (rank == 0) continue;
+    seen_ = true;
+    if (cell.empty()) continue;
+    if (cell.kind == Cell::Kind::kBytes) rank += kBonusForBytes;
+    if (rank > best_rank) {
+      best = &cell;
+      best_rank = rank;
+      rival = nullptr;
+    } else if (rank == best_rank && (cell.text != best->text || cell.items != best->items)) {
+      rival = &cell;
+    }
+  }
+  if (rival == nullptr) return best;
+  if (rival->name == best->name) {
+    return Invalid("two columns are named '", Printable(best->name), "'; rename one");
+  }
+  return Invalid("either '", best->name, "' or '", rival->name, "' could be meant; set ", key_);
+}
+
+std::string Column::Missing(std::string_view present) const {
+  const std::string wanted =
+      absl::StrJoin(names_, " or ", [](std::string* out, const Name& name) { *out += name.text; });
+  return absl::StrCat("no column is named ", wanted, "; set ", key_,
+                      " to one of: ", Printable(present.substr(0, 300)));
+}
+
+std::string NamesOf(const Row& row) {
+  return absl::StrJoin(row.cells, ", ",
+                       [](std::string* out, const Cell& cell) { *out += cell.name; });
+}
+
+absl::Status FillSample(const Row& row, const Cell* media, const Cell* caption, Sample& sample) {
+  if (caption != nullptr) {
+    if (caption->kind != Cell::Kind::kText && caption->kind != Cell::Kind::kList) {
+      return Invalid("'", Printable(caption->name), "' holds neither a text nor a list of texts");
+    }
+    const auto add = [&](std::string_view text) {
+      if (text = Trim(text); !text.empty()) sample.captions.emplace_back(text);
+    };
+    add(caption->text);
+    std::ranges::for_each(caption->items, add);
+  }
+  for (const Cell& cell : row.cells) {
+    // A column without a name is the row numbers that pandas writes.
+    if (&cell == media || &cell == caption || cell.name.empty() || cell.empty()) continue;
+    if (cell.kind == Cell::Kind::kBytes) continue;
+    if (sample.fields.empty()) sample.fields.reserve(row.cells.size());
+    sample.fields.emplace_back(cell.name, FieldText(cell, row.decimal_commas));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace vtrain::dataset

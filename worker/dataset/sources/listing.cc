@@ -1,0 +1,70 @@
+#include "worker/dataset/sources/listing.h"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include "common/progress.h"
+#include "common/text.h"
+
+namespace vtrain::dataset {
+namespace {
+
+constexpr int64_t kSuspiciousRepeats = 1000;
+
+}  // namespace
+
+absl::Status Listing::Add(Sample sample, std::string problem) {
+  progress::Tick();
+  ++samples_;
+  if (!std::ranges::all_of(sample.name, absl::ascii_isascii)) sample.name = ValidUtf8(sample.name);
+  if (!problem.empty()) return listener_.on_sample(std::move(sample), Printable(problem));
+
+  const size_t hash = std::hash<std::string>()(sample.name);
+  if (std::exchange(names_[hash % names_.size()], hash) == hash) {
+    notes.Add("listed more than once, and used as often", sample.name);
+  }
+  if (sample.captions.empty()) {
+    if_any_caption_.Add("no caption, though others have one", sample.name);
+  } else {
+    any_caption_ = true;
+    WatchCaption(sample.captions.front());
+  }
+  return listener_.on_sample(std::move(sample), "");
+}
+
+// A majority vote in each slot, which never counts too many.
+void Listing::WatchCaption(const std::string& caption) {
+  const size_t hash = std::hash<std::string>()(caption);
+  CaptionCount& slot = captions_[hash % captions_.size()];
+  if (slot.count == 0) slot.hash = hash;
+  slot.count += slot.hash == hash ? 1 : -1;
+  if (slot.count > commonest_count_) {
+    commonest_count_ = slot.count;
+    commonest_caption_ = caption;
+  }
+}
+
+media::Location Listing::FrameFolder(std::string path) {
+  used_frames_fps = true;
+  media::Location location{.kind = media::Location::Kind::kFrameFolder, .path = std::move(path)};
+  if (source.has_frames_fps()) location.frames_fps = source.frames_fps();
+  return location;
+}
+
+void Listing::SendNotes() {
+  if (commonest_count_ >= kSuspiciousRepeats) {
+    notes.Add(absl::StrCat("at least ", commonest_count_, " samples have the same caption"),
+              commonest_caption_.substr(0, 100));
+  }
+  const auto send = [&](const Notes& some) {
+    for (const std::string& line : some.Lines()) {
+      listener_.on_note(Printable(absl::StrCat(source.path(), ": ", line)));
+    }
+  };
+  send(notes);
+  if (any_caption_) send(if_any_caption_);
+}
+
+}  // namespace vtrain::dataset

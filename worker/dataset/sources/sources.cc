@@ -1,0 +1,114 @@
+#include "worker/dataset/sources/sources.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_join.h>
+
+#include "common/file_system.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "worker/dataset/sources/discovery.h"
+#include "worker/dataset/sources/file_kind.h"
+#include "worker/dataset/sources/input_file.h"
+#include "worker/dataset/sources/listing.h"
+#include "worker/dataset/sources/manifest.h"
+#include "worker/dataset/sources/parquet.h"
+#include "worker/dataset/sources/tar.h"
+
+namespace vtrain::dataset {
+namespace {
+
+// Which of a source's keys have an effect.
+struct Effects {
+  bool layout = true;
+  bool media_column = true;
+  bool caption_column = true;
+  bool base = true;
+  bool frames_fps = true;
+};
+
+absl::Status CheckKeys(const v1::Source& source, const Effects& effects) {
+  const auto idle = [&](std::string_view key, std::string_view reason) {
+    return Invalid(source.path(), ": ", key, " has no effect, since ", reason, "; remove it");
+  };
+  if (!effects.layout && source.layout() > v1::LAYOUT_AUTO) {
+    return idle("layout", source.layout() == v1::LAYOUT_FRAMES ? "there is no folder of images"
+                                                               : "this is not a folder");
+  }
+  if (!effects.media_column && !source.media_column().empty()) {
+    return idle("media_column", "no table is read");
+  }
+  if (!effects.caption_column && !source.caption_column().empty()) {
+    return idle("caption_column", "no table with that column is read");
+  }
+  if (!effects.base && !source.base().empty()) {
+    return idle("base", "no manifest with relative paths is read");
+  }
+  if (!effects.frames_fps && source.has_frames_fps()) {
+    return idle("frames_fps", "no folder of frames is read");
+  }
+  return absl::OkStatus();
+}
+
+// As far as can be told before any file is opened.
+Effects PossibleEffects(const v1::Source& source, const std::vector<Part>& parts) {
+  const auto any = [&](Part::Kind kind) {
+    return std::ranges::count(parts, kind, &Part::kind) > 0;
+  };
+  const bool table = any(Part::Kind::kTable);
+  const bool manifest = table || any(Part::Kind::kList);
+  const bool frames = any(Part::Kind::kFrames);
+  return {.layout = source.layout() == v1::LAYOUT_FRAMES ? frames : IsFolder(source.path()),
+          .media_column = table,
+          .caption_column = table || any(Part::Kind::kTar),
+          .base = manifest,
+          .frames_fps = manifest || frames};
+}
+
+absl::Status ReadSidecar(const std::string& path, Notes& notes, Sample& sample) {
+  if (path.empty()) return absl::OkStatus();
+  VT_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  VT_ASSIGN_OR_RETURN(std::string caption, TextReader(file, notes).ReadCaption());
+  if (!caption.empty()) sample.captions.push_back(std::move(caption));
+  return absl::OkStatus();
+}
+
+absl::Status ListPart(const Part& part, Listing& listing) {
+  if (part.kind == Part::Kind::kTar) return ListTar(part.path, part.name, listing);
+  if (part.kind == Part::Kind::kTable || part.kind == Part::Kind::kList) {
+    return ListManifest(part.path, part.name, listing);
+  }
+  Sample sample{.media = {.path = part.path}, .name = part.name};
+  if (part.kind == Part::Kind::kFrames) sample.media = listing.FrameFolder(part.path);
+  const absl::Status read = ReadSidecar(part.sidecar, listing.notes, sample);
+  return listing.Add(std::move(sample), std::string(read.message()));
+}
+
+absl::Status NoVideos(const v1::Source& source, const Notes& notes) {
+  std::vector<std::string> hints = notes.Lines();
+  hints.insert(hints.begin(), absl::StrCat(source.path(), " holds no videos (", kVideoExtensions,
+                                           ") and no images (", kImageExtensions, ")"));
+  return Invalid(Printable(absl::StrJoin(hints, "; ")));
+}
+
+}  // namespace
+
+absl::Status ListSamples(const v1::Source& source, const Listener& listener) {
+  Listing listing(source, listener);
+  VT_ASSIGN_OR_RETURN(const std::vector<Part> parts, Discover(source, listing.notes));
+  if (!parts.empty()) VT_RETURN_IF_ERROR(CheckKeys(source, PossibleEffects(source, parts)));
+  for (const Part& part : parts) VT_RETURN_IF_ERROR(ListPart(part, listing));
+  if (listing.samples() == 0) return NoVideos(source, listing.notes);
+  VT_RETURN_IF_ERROR(CheckKeys(source, {.caption_column = listing.used_caption_column,
+                                        .base = listing.used_base,
+                                        .frames_fps = listing.used_frames_fps}));
+  listing.SendNotes();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> ReadTableCell(const media::Location& location) {
+  VT_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(location.path));
+  return ReadParquetCell(file, location.column, location.offset);
+}
+
+}  // namespace vtrain::dataset
