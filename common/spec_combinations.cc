@@ -1,5 +1,6 @@
 #include "common/spec_combinations.h"
 
+#include "common/spec_data.h"
 #include "common/status.h"
 
 namespace vtrain::spec {
@@ -69,7 +70,7 @@ absl::Status CheckStart(const v1::JobSpec& spec) {
   if (spec.ema().decay() == 0 && spec.ema().start_step() > 0) {
     return Invalid("ema.start_step: has no effect without ema.decay");
   }
-  if (!spec.data().validation().empty()) return absl::OkStatus();
+  if (HasValidation(spec.data())) return absl::OkStatus();
   if (spec.train().has_steps() && spec.train().steps() == 0) {
     return Invalid("train.steps: with 0 the job only evaluates, which needs data.validation");
   }
@@ -95,6 +96,7 @@ std::vector<int> WorkerCounts(const v1::JobSpec& spec) {
 absl::Status CheckCombinations(const v1::JobSpec& spec) {
   if (!spec.has_autoencoder()) return Invalid("autoencoder: is required; a job needs a recipe");
   VT_RETURN_IF_ERROR(CheckAutoencoder(spec.autoencoder()));
+  VT_RETURN_IF_ERROR(CheckData(spec.data()));
   VT_RETURN_IF_ERROR(CheckTrain(spec.train()));
   VT_RETURN_IF_ERROR(CheckWorkers(spec));
   VT_RETURN_IF_ERROR(CheckOptimizer(spec.optimizer()));

@@ -10,6 +10,7 @@
 #include <google/protobuf/struct.pb.h>
 #include <google/protobuf/util/message_differencer.h>
 
+#include "common/bucket_config.h"
 #include "common/spec_combinations.h"
 #include "common/spec_fields.h"
 #include "common/spec_limits.h"
@@ -182,7 +183,12 @@ absl::StatusOr<v1::JobSpec> Resolve(v1::JobSpec spec) {
 }
 
 absl::Status CheckResumable(const v1::JobSpec& before, const v1::JobSpec& now) {
-  return CompareSections(before, now, "");
+  v1::JobSpec comparable = before;
+  // With buckets, the clip belongs to validation, which may change.
+  if (HasBuckets(before.data()) || HasBuckets(now.data())) {
+    *comparable.mutable_data()->mutable_clip() = now.data().clip();
+  }
+  return CompareSections(comparable, now, "");
 }
 
 }  // namespace vtrain::spec
