@@ -1,0 +1,1 @@
+vt_library(vt_plan DEPS vt_common)
