@@ -182,6 +182,11 @@ absl::StatusOr<v1::JobSpec> Resolve(v1::JobSpec spec) {
   return spec;
 }
 
+absl::StatusOr<v1::Data> ResolveDataset(v1::Data data) {
+  VT_RETURN_IF_ERROR(ResolveSection(data, "data"));
+  return data;
+}
+
 absl::Status CheckResumable(const v1::JobSpec& before, const v1::JobSpec& now) {
   v1::JobSpec comparable = before;
   // With buckets, the clip belongs to validation, which may change.

@@ -13,6 +13,9 @@ namespace vtrain::spec {
 // Fills in defaults, and checks all that can be checked without files or models.
 absl::StatusOr<v1::JobSpec> Resolve(v1::JobSpec spec);
 
+// The same for a dataset that belongs to no job. It looks at each key by itself.
+absl::StatusOr<v1::Data> ResolveDataset(v1::Data data);
+
 // The files and folders that a resolved spec names, by key.
 std::map<std::string, std::string> LocalPaths(const v1::JobSpec& spec);
 

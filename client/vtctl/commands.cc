@@ -7,17 +7,24 @@
 #include <nlohmann/json.hpp>
 
 #include "common/rpc.h"
+#include "common/spec_rules.h"
 #include "common/status.h"
 
 namespace vtrain::vtctl {
-namespace {
 
 absl::Status Write(const std::string& text) {
   std::cout << text << std::flush;
   return std::cout ? absl::OkStatus() : Refused("cannot write to standard output");
 }
 
-}  // namespace
+absl::StatusOr<spec::LoadedSpec> LoadAndResolve(const Arguments& arguments) {
+  VT_ASSIGN_OR_RETURN(spec::LoadedSpec loaded,
+                      spec::Load(arguments.spec_file, arguments.overrides));
+  const absl::StatusOr<v1::JobSpec> resolved = spec::Resolve(loaded.spec);
+  if (!resolved.ok()) return loaded.Locate(resolved.status());
+  loaded.spec = *resolved;
+  return loaded;
+}
 
 absl::StatusOr<client::JobClient> Connect(const Arguments& arguments) {
   VT_ASSIGN_OR_RETURN(auto options, client::ResolveConnection(arguments.connection));

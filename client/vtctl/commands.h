@@ -10,6 +10,7 @@
 
 #include "client/config.h"
 #include "client/job_client.h"
+#include "common/spec_loader.h"
 
 namespace vtrain::vtctl {
 
@@ -26,6 +27,10 @@ struct Arguments {
   std::vector<std::string> overrides;
   client::SubmitOptions submit;
   std::string recipe;
+  // data
+  bool strict = false;
+  std::string preview_folder = "preview";
+  int clips = 8;
   // list
   client::ListOptions list;
   std::vector<std::string> states;
@@ -54,6 +59,11 @@ struct Arguments {
 // A client of the server that the flags, the environment or the context name.
 absl::StatusOr<client::JobClient> Connect(const Arguments& arguments);
 
+// The spec that `spec_file` and `overrides` give.
+absl::StatusOr<spec::LoadedSpec> LoadAndResolve(const Arguments& arguments);
+
+// Writes to standard output.
+absl::Status Write(const std::string& text);
 // Prints a result in the chosen format.
 absl::Status Print(const Arguments& arguments, const nlohmann::json& json, const std::string& text);
 absl::Status Print(const Arguments& arguments, const google::protobuf::Message& message,
@@ -83,6 +93,8 @@ absl::Status Download(const Arguments& arguments);
 
 absl::Status Init(const Arguments& arguments);
 absl::Status Export(const Arguments& arguments);
+absl::Status CheckData(const Arguments& arguments);
+absl::Status PreviewData(const Arguments& arguments);
 absl::Status CompletionScript(const Arguments& arguments);
 
 absl::Status AddContext(const Arguments& arguments);

@@ -1,11 +1,9 @@
 #include "client/vtctl/grammar.h"
 
 #include <ranges>
-#include <utility>
-
-#include <absl/strings/numbers.h>
 
 #include "client/vtctl/spec_templates.h"
+#include "client/vtctl/verbs.h"
 #include "common/job_state.h"
 #include "common/rpc.h"
 #include "common/status.h"
@@ -27,12 +25,6 @@ Exit codes:
   100-127  A mistake in the command line
   130      Interrupted)help";
 
-struct Help {
-  const char* name;
-  const char* summary;
-  std::vector<const char*> examples;  // Each follows "vtctl NAME".
-};
-
 using ClientAction = absl::Status (*)(const Arguments&, const client::JobClient&);
 
 Action OnServer(ClientAction action) {
@@ -41,56 +33,6 @@ Action OnServer(ClientAction action) {
     return action(arguments, client);
   };
 }
-
-Action Locally(absl::Status (*action)(const Arguments&)) {
-  return [action](const Arguments& arguments) {
-    if (arguments.connection == client::ConnectionFlags()) return action(arguments);
-    return Invalid("this command works on local files; leave out --server and its like");
-  };
-}
-
-CLI::Validator AtLeast(int64_t least) {
-  return {[least](const std::string& text) {
-            int64_t number = 0;
-            const bool fits = absl::SimpleAtoi(text, &number) && number >= least;
-            return fits ? "" : absl::StrCat("must be a whole number, at least ", least);
-          },
-          ""};
-}
-
-// Adds verbs to one parent, under one heading of its help.
-class Verbs {
- public:
-  Verbs(Grammar& grammar, CLI::App& parent, std::string heading)
-      : grammar_(grammar), parent_(parent), heading_(std::move(heading)) {}
-
-  CLI::App& Add(const Help& help, const Action& action = nullptr) const {
-    CLI::App& verb = *parent_.add_subcommand(help.name, help.summary)->group(heading_);
-    const std::string start = absl::StrCat(
-        "\n  vtctl ", &parent_ == &grammar_.app ? "" : parent_.get_name() + " ", help.name);
-    std::string footer = "Examples:";
-    for (const char* example : help.examples) {
-      absl::StrAppend(&footer, start, *example == '\0' ? "" : " ", example);
-    }
-    verb.footer(footer + "\n\n`vtctl --help` has the environment variables and exit codes.");
-    if (action) verb.callback([&chosen = grammar_.chosen, action] { chosen = action; });
-    return verb;
-  }
-
-  // A verb whose first argument is a job.
-  CLI::App& AddOnJob(const Help& help, const Action& action) const {
-    CLI::App& verb = Add(help, action);
-    verb.add_option("JOB", grammar_.arguments.job, "A job's name or id, or the start of either")
-        ->type_name(kJobType)
-        ->required();
-    return verb;
-  }
-
- private:
-  Grammar& grammar_;
-  CLI::App& parent_;
-  std::string heading_;
-};
 
 void AddCommonFlags(CLI::App& app, Arguments& arguments) {
   client::ConnectionFlags& flags = arguments.connection;
@@ -285,6 +227,7 @@ Grammar::Grammar(const std::string& version) : app("Runs and follows vtrain jobs
   app.fallthrough();
   AddCommonFlags(app, arguments);
   AddStartVerbs({*this, app, "START"}, arguments);
+  AddDataVerbs({*this, app, "START"}, *this);
   AddViewVerbs({*this, app, "VIEW"}, arguments);
   AddControlVerbs({*this, app, "CONTROL"}, arguments);
   AddResultVerbs({*this, app, "RESULTS"}, arguments);

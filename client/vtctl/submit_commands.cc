@@ -9,8 +9,6 @@
 #include "client/vtctl/follow.h"
 #include "client/vtctl/terminal.h"
 #include "common/rpc.h"
-#include "common/spec_loader.h"
-#include "common/spec_rules.h"
 #include "common/spec_writer.h"
 #include "common/status.h"
 #include "common/stop_signals.h"
@@ -20,15 +18,6 @@ namespace vtrain::vtctl {
 namespace {
 
 using client::JobClient;
-
-absl::StatusOr<spec::LoadedSpec> LoadAndResolve(const Arguments& arguments) {
-  VT_ASSIGN_OR_RETURN(spec::LoadedSpec loaded,
-                      spec::Load(arguments.spec_file, arguments.overrides));
-  const absl::StatusOr<v1::JobSpec> resolved = spec::Resolve(loaded.spec);
-  if (!resolved.ok()) return loaded.Locate(resolved.status());
-  loaded.spec = *resolved;
-  return loaded;
-}
 
 // The first signal cancels the job, which saves; a second Ctrl-C gives up on that.
 void HandleSignals(const std::stop_token& done, const StopSignals& signals, const JobClient& client,
