@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 
 struct TextKey {
   const char* name;
-  std::string Context::*field;
+  std::string Context::* field;
 };
 constexpr std::array<TextKey, 4> kTextKeys{{{"server", &Context::server},
                                             {"token", &Context::token},

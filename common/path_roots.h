@@ -17,7 +17,7 @@ struct PathRoots {
   std::vector<std::string> read_only;
 
   bool empty() const { return writable.empty() && read_only.empty(); }
-  // Replaces {user}, and resolves the roots' own links, as Check needs.
+  // Replaces {user}, and resolves the links before it, as Check needs.
   PathRoots For(const std::string& user) const;
   // PERMISSION_DENIED unless the place that `path` leads to, which need not exist, is in a root.
   absl::Status Check(const std::filesystem::path& path, Access access) const;
@@ -32,5 +32,14 @@ bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& fo
 // each file as it opens it. Confine the process before any other thread uses files.
 void ConfineProcess(const PathRoots& roots);
 absl::Status CheckAccess(const std::filesystem::path& path, Access access);
+
+// Lifts that for this thread while it lives, for paths that no job has chosen, such as a cache's.
+class Unconfined {
+ public:
+  Unconfined();
+  Unconfined(const Unconfined&) = delete;
+  Unconfined& operator=(const Unconfined&) = delete;
+  ~Unconfined();
+};
 
 }  // namespace vtrain

@@ -55,6 +55,15 @@ void AllowManyFiles() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
+// After a reboot the driver may not be loaded yet, and GPU jobs must not resume on the CPU.
+absl::Status CheckGpusRemain(const Machine& machine, const fs::path& folder) {
+  const fs::path mark = folder / "had-gpus";
+  if (!machine.gpus.empty()) return FileSystem().WriteFile(mark, "");
+  if (!Exists(mark)) return absl::OkStatus();
+  return Refused("no GPU was found, but this server had some; see what nvidia-smi says, or remove ",
+                 mark.string(), " to train on the CPU");
+}
+
 absl::Status SuperviseUntilStopped(Supervisor& supervisor, const JobStore& store,
                                    const StopSignals& signals) {
   for (bool draining = false; !draining || !supervisor.idle();) {
@@ -86,6 +95,7 @@ absl::Status Serve(const CoordinatorOptions& options, const fs::path& folder) {
   VT_ASSIGN_OR_RETURN(const Machine machine,
                       InspectMachine(worker, options.slots, options.min_slots));
   VT_ASSIGN_OR_RETURN(auto store, JobStore::Open(folder, lasting));
+  VT_RETURN_IF_ERROR(CheckGpusRemain(machine, folder));
   VT_ASSIGN_OR_RETURN(const auto jobs, JobTable::Open(std::move(store), options.max_queued_jobs));
   VT_ASSIGN_OR_RETURN(const auto launcher,
                       LocalLauncher::Open({worker, SiblingProgram("vt-keeper"), folder / "gangs",

@@ -30,7 +30,7 @@ void AddServingOptions(CLI::App& app, CoordinatorOptions& options) {
       ->check(CLI::Range(1, 65536))
       ->needs(slots);
   app.add_option("--stop-grace-seconds", options.stop_grace_seconds,
-                 "How long a stopped job may take to save")
+                 "How long a stopped job may go on without saving")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
   app.add_option("--max-queued-jobs", options.max_queued_jobs, "For each user, queued or paused")

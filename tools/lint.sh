@@ -8,7 +8,7 @@ check() {
   "${@:2}" || failed+=("$1")
 }
 
-mapfile -t cpp < <(find client cmake common server tests tools worker -name '*.cc' -o -name '*.h')
+mapfile -t cpp < <(find client cmake common examples server tests tools worker -name '*.cc' -o -name '*.h')
 
 # The page up to its marker line, then the tables that the .proto comments give.
 spec_page() {

@@ -27,19 +27,20 @@ absl::Status Guarded(const std::function<absl::Status()>& work) {
   return absl::InternalError(cause);
 }
 
-int ExitCodeOf(const absl::Status& status) {
+int ExitCodeOf(const absl::Status& status, bool has_trained) {
   switch (status.code()) {
     case absl::StatusCode::kOk:
       return worker_exit::kDone;
     case absl::StatusCode::kCancelled:
       return worker_exit::kStopped;
     case absl::StatusCode::kInvalidArgument:
-    case absl::StatusCode::kNotFound:
     case absl::StatusCode::kPermissionDenied:
     case absl::StatusCode::kResourceExhausted:
+      return worker_exit::kBadJob;
+    case absl::StatusCode::kNotFound:
     case absl::StatusCode::kFailedPrecondition:
     case absl::StatusCode::kDataLoss:
-      return worker_exit::kBadJob;
+      return has_trained ? worker_exit::kFailed : worker_exit::kBadJob;
     default:
       return worker_exit::kFailed;
   }

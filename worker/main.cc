@@ -11,6 +11,7 @@
 
 #include "common/local_socket.h"
 #include "common/path_roots.h"
+#include "common/spec_rules.h"
 #include "common/status.h"
 #include "common/worker_exit.h"
 #include "worker/checkpoint/hub.h"
@@ -28,6 +29,7 @@ namespace {
 absl::Status Check() {
   v1::JobSpec spec;
   if (!spec.ParseFromIstream(&std::cin)) return Invalid("the input is not a binary JobSpec");
+  VT_ASSIGN_OR_RETURN(spec, spec::Resolve(spec));
   VT_RETURN_IF_ERROR(About("output", checkpoint::RunFolder(spec.output()).CheckIdle()));
   return Preflight(spec).status();
 }
@@ -42,8 +44,8 @@ absl::Status Check() {
 // Call it once the journal is open, which lies outside the roots.
 void Confine(PathRoots roots) {
   if (roots.empty()) return;
-  roots.writable.push_back(checkpoint::HubCache());
-  ConfineProcess(roots.For(""));
+  roots.read_only.push_back(PathRoots{{checkpoint::HubCache()}}.For("").writable.front());
+  ConfineProcess(roots);
 }
 
 [[noreturn]] void Run(report::LinkOptions coordinator, const RankOptions& options,
@@ -65,7 +67,7 @@ void Confine(PathRoots roots) {
   }
   link.Flush();
   // Tearing down a process group can hang when a peer is gone, and all files are already closed.
-  std::_Exit(ExitCodeOf(status));
+  std::_Exit(ExitCodeOf(status, report::CurrentStatus().timed_steps() > 0));
 }
 
 int Main(int argc, char** argv) {

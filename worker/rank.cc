@@ -46,7 +46,10 @@ absl::StatusOr<v1::JobSpec> Rank::Meet() {
   }
   membership_.rank = options_.rank;
   membership_.size = options_.workers;
-  c10d::TCPStoreOptions store{.isServer = options_.rank == 0, .waitWorkers = false};
+  // NCCL connects at the first collective, so ranks wait on the store for all that rank 0 does
+  // first.
+  c10d::TCPStoreOptions store{
+      .isServer = options_.rank == 0, .waitWorkers = false, .timeout = membership_.timeout};
   v1::Rendezvous own;
   if (store.isServer) {
     VT_RETURN_IF_ERROR(ListenOnLoopback(store));

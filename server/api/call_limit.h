@@ -1,6 +1,7 @@
 #pragma once
 
-#include <atomic>
+#include <map>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -10,23 +11,31 @@
 
 namespace vtrain::server {
 
-// Bounds the calls of a kind that can last, each of which holds a thread. Thread-safe.
+// Bounds each user's calls of a kind that can last, since each holds a thread. Thread-safe.
 class CallLimit {
  public:
   CallLimit(int most, std::string what) : most_(most), what_(std::move(what)) {}
 
   template <typename Work>
-  absl::Status Run(const Work& work) {
-    const absl::Cleanup leave = [this] { --running_; };
-    if (++running_ <= most_) return work();
+  absl::Status Run(const std::string& user, const Work& work) {
+    const absl::Cleanup leave = [&] { Count(user, -1); };
+    if (Count(user, 1) <= most_) return work();
     return absl::ResourceExhaustedError(
-        absl::StrCat("the server already has ", most_, " ", what_, "; try again later"));
+        absl::StrCat(user, " already has ", most_, " ", what_, "; try again later"));
   }
 
  private:
+  int Count(const std::string& user, int change) {
+    const std::scoped_lock lock(mutex_);
+    const int running = running_[user] += change;
+    if (running == 0) running_.erase(user);
+    return running;
+  }
+
   int most_;
   std::string what_;
-  std::atomic<int> running_ = 0;
+  std::mutex mutex_;
+  std::map<std::string, int> running_;
 };
 
 }  // namespace vtrain::server

@@ -1,7 +1,5 @@
 #include "server/api/endpoints.h"
 
-#include <arpa/inet.h>
-
 #include <limits>
 #include <utility>
 
@@ -13,6 +11,7 @@
 
 #include "common/file_descriptor.h"
 #include "common/local_socket.h"
+#include "common/rpc.h"
 #include "common/status.h"
 #include "grpc/health/v1/health.pb.h"
 
@@ -34,12 +33,6 @@ absl::StatusOr<HostAndPort> Split(const std::string& address) {
   if (parts.host == "localhost") parts.host = "127.0.0.1";
   if (parts.host.empty()) parts.host = "0.0.0.0";
   return parts;
-}
-
-bool IsLoopback(const std::string& host) {
-  in_addr ip{};
-  return host == "[::1]" ||
-         (inet_pton(AF_INET, host.c_str(), &ip) == 1 && ntohl(ip.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
 absl::Status CannotListen(const std::string& address) {
@@ -89,7 +82,7 @@ absl::StatusOr<Endpoint<grpc::Server>> ListenForRpcs(const RpcOptions& options,
                                                      const std::vector<grpc::Service*>& services) {
   const std::string& address = options.address;
   VT_ASSIGN_OR_RETURN(const HostAndPort parts, About("--listen", Split(address)));
-  if (options.loopback_only && !IsLoopback(parts.host)) {
+  if (options.loopback_only && !IsLoopbackAddress(parts.host + ":0")) {
     return Invalid("--listen: ", address, " is not a loopback address, so it needs --tls-cert, ",
                    "--tls-key and --tokens, or else --insecure");
   }

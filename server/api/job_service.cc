@@ -48,7 +48,7 @@ grpc::Status JobService::SubmitJob(Context* context, const v1::SubmitJobRequest*
   return Serve(parts_.metrics, "SubmitJob", [&]() -> absl::Status {
     VT_ASSIGN_OR_RETURN(const Caller caller,
                         parts_.authenticator.Identify(*context, v1::ROLE_USER));
-    return submissions_.Run([&]() -> absl::Status {
+    return submissions_.Run(caller.user, [&]() -> absl::Status {
       VT_ASSIGN_OR_RETURN(*response->mutable_job(), parts_.admission.Submit(*request, caller, [&] {
         return context->IsCancelled();
       }));

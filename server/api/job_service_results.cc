@@ -74,7 +74,7 @@ absl::StatusOr<RunFiles> JobService::FilesOf(const v1::Job& job) const {
 grpc::Status JobService::WatchJob(Context* context, const v1::WatchJobRequest* request,
                                   Writer<v1::WatchJobResponse>* writer) {
   return ServeJob("WatchJob", context, request->id(), Who::kAnyone, [&](const Target& target) {
-    return streams_.Run([&] {
+    return streams_.Run(target.caller.user, [&] {
       return SendEvents(parts_.jobs, target.job().id(), request->after_cursor(), *context, *writer);
     });
   });
@@ -119,7 +119,8 @@ grpc::Status JobService::StreamLogs(Context* context, const v1::StreamLogsReques
     const auto complete = [&] {
       return !request->follow() || parts_.jobs.FindUnfinished(job.id()) == nullptr;
     };
-    VT_RETURN_IF_ERROR(streams_.Run([&] { return SendLog(log, complete, *context, *writer); }));
+    VT_RETURN_IF_ERROR(streams_.Run(target.caller.user,
+                                    [&] { return SendLog(log, complete, *context, *writer); }));
     if (log.found_a_log()) return absl::OkStatus();
     return absl::NotFoundError(
         absl::StrCat("worker ", request->rank(), " of job ", job.id(), " has written no log"));
@@ -142,7 +143,8 @@ grpc::Status JobService::DownloadArtifact(Context* context,
                   [&](const Target& target) {
                     VT_ASSIGN_OR_RETURN(const RunFiles files, FilesOf(target.job()));
                     VT_ASSIGN_OR_RETURN(const auto file, files.OpenFile(request->path()));
-                    return streams_.Run([&] { return SendFile(file, request->offset(), *writer); });
+                    return streams_.Run(target.caller.user,
+                                        [&] { return SendFile(file, request->offset(), *writer); });
                   });
 }
 

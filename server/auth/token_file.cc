@@ -1,5 +1,8 @@
 #include "server/auth/token_file.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -38,8 +41,12 @@ absl::Status Rewrite(const fs::path& file,
   FileSystem files;
   const fs::path staged = file.string() + ".new";
   VT_RETURN_IF_ERROR(files.WriteFile(staged, text));
-  fs::permissions(staged, Exists(file) ? fs::status(file).permissions()
-                                       : fs::perms::owner_read | fs::perms::owner_write);
+  // Under sudo, the server's own user must still be able to read it.
+  struct stat old{};
+  if (stat(file.c_str(), &old) == 0 && chown(staged.c_str(), old.st_uid, old.st_gid) != 0) {
+    return Refused("cannot keep the owner of ", file.string(), "; run this as that user");
+  }
+  fs::permissions(staged, static_cast<fs::perms>(old.st_mode == 0 ? 0600 : old.st_mode & 0777));
   return files.Publish(staged, fs::absolute(file));
 }
 

@@ -12,14 +12,17 @@
 #include "common/worker_exit.h"
 
 namespace vtrain::server {
+namespace {
 
 absl::Status CheckFits(const v1::JobSpec& spec, int slots) {
   const std::vector<int> counts = spec::WorkerCounts(spec);
-  if (!counts.empty() && counts.back() <= slots) return absl::OkStatus();
+  if (counts.back() <= slots) return absl::OkStatus();
   return Invalid(spec.resources().has_min_workers() ? "resources.min_workers" : "resources.workers",
-                 ": ", counts.empty() ? spec.resources().workers() : counts.back(),
-                 " workers can never run here; the server has ", Counted(slots, "slot"));
+                 ": ", counts.back(), " workers can never run here; the server has ",
+                 Counted(slots, "slot"));
 }
+
+}  // namespace
 
 absl::StatusOr<v1::Job> Admission::Submit(const v1::SubmitJobRequest& request, const Caller& caller,
                                           const std::function<bool()>& abandoned) {
@@ -69,10 +72,13 @@ absl::Status Admission::CheckAllowed(const v1::JobSpec& spec, const Caller& call
 absl::Status Admission::CheckFiles(const Submission& submission,
                                    const std::function<bool()>& abandoned) {
   VT_RETURN_IF_ERROR(CheckFits(submission.spec, options_.slots));
-  while (!checks_.try_acquire_for(std::chrono::milliseconds(200))) {
+  std::unique_lock lock(mutex_);
+  Turns& turns = turns_[submission.owner];
+  lock.unlock();
+  while (!turns.try_acquire_for(std::chrono::milliseconds(200))) {
     if (abandoned()) return absl::CancelledError();
   }
-  const absl::Cleanup release = [this] { checks_.release(); };
+  const absl::Cleanup release = [&] { turns.release(); };
   std::vector<std::string> command = options_.roots.For(submission.owner).Flags();
   command.insert(command.begin(), {options_.worker, "check"});
   VT_ASSIGN_OR_RETURN(const Captured check,

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <semaphore>
 #include <utility>
 
@@ -12,8 +14,6 @@
 #include "server/jobs/job_table.h"
 
 namespace vtrain::server {
-
-absl::Status CheckFits(const v1::JobSpec& spec, int slots);
 
 struct AdmissionOptions {
   // Models and videos are checked by this program, which keeps LibTorch and FFmpeg, and their
@@ -35,14 +35,18 @@ class Admission {
   absl::Status CheckPriority(int priority, const Caller& caller) const;
 
  private:
-  static constexpr int kChecksAtOnce = 4;
+  // A check takes much memory. Each user has their own turns, so that a slow one delays no other.
+  struct Turns : std::counting_semaphore<> {
+    Turns() : counting_semaphore(2) {}
+  };
 
   absl::Status CheckAllowed(const v1::JobSpec& spec, const Caller& caller) const;
   absl::Status CheckFiles(const Submission& submission, const std::function<bool()>& abandoned);
 
   JobTable& jobs_;
   AdmissionOptions options_;
-  std::counting_semaphore<> checks_{kChecksAtOnce};
+  std::mutex mutex_;
+  std::map<std::string, Turns> turns_;
 };
 
 }  // namespace vtrain::server

@@ -1,12 +1,11 @@
 #include "server/jobs/dispatcher.h"
 
-#include <set>
+#include <limits>
 
 #include "common/spec_combinations.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/auth/token.h"
-#include "server/jobs/admission.h"
 #include "server/jobs/life_cycle.h"
 
 namespace vtrain::server {
@@ -31,6 +30,10 @@ std::string Explain(const Plan::Wait& wait, int slots, absl::Duration back_off) 
                         absl::FormatDuration(absl::Ceil(back_off, absl::Seconds(1))),
                         ", after a failure");
   }
+  // The GPUs that are missing since a restart may come back.
+  if (wait.needed > slots) {
+    return absl::StrCat("it needs ", wait.needed, " slots, and the server now has only ", slots);
+  }
   if (wait.cause == Plan::Wait::Cause::kSlotsBeingFreed) {
     return "it starts when the jobs on its slots have saved and stopped";
   }
@@ -42,8 +45,9 @@ std::string Explain(const Plan::Wait& wait, int slots, absl::Duration back_off) 
 
 }  // namespace
 
-absl::Status Dispatcher::Dispatch(absl::Time now, absl::Duration elapsed) {
-  VT_ASSIGN_OR_RETURN(ClusterSnapshot snapshot, Survey(now));
+absl::Status Dispatcher::Dispatch(absl::Time now, absl::Duration elapsed,
+                                  const std::set<std::string>& unkillable) {
+  ClusterSnapshot snapshot = Survey(now, unkillable);
   std::map<std::string, int> held;
   for (const ClusterSnapshot::Running& job : snapshot.running) {
     if (!job.owner.empty()) held[job.owner] += static_cast<int>(job.slots.size());
@@ -60,11 +64,15 @@ absl::Status Dispatcher::Dispatch(absl::Time now, absl::Duration elapsed) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ClusterSnapshot> Dispatcher::Survey(absl::Time now) {
+ClusterSnapshot Dispatcher::Survey(absl::Time now, const std::set<std::string>& unkillable) const {
   ClusterSnapshot snapshot{.slots = slots_};
   std::set<std::string> with_gang;
   for (const Gang& gang : launcher_.Running()) {
     with_gang.insert(gang.job_id);
+    if (unkillable.contains(gang.job_id)) {
+      snapshot.running.push_back({{gang.job_id, "", std::numeric_limits<int>::max()}, gang.slots});
+      continue;
+    }
     const JobTable::Snapshot record = jobs_.FindUnfinished(gang.job_id);
     const bool wanted = record != nullptr && CheckAttempt(record->job, gang.attempt).ok();
     snapshot.running.push_back({wanted ? ContenderOf(*record) : Contender{gang.job_id}, gang.slots,
@@ -73,14 +81,6 @@ absl::StatusOr<ClusterSnapshot> Dispatcher::Survey(absl::Time now) {
   for (const JobTable::Snapshot& record : jobs_.Unfinished()) {
     const v1::Job& job = record->job;
     if (job.state() != v1::JOB_STATE_QUEUED || with_gang.contains(job.id())) continue;
-    // After a restart with fewer slots, a job may no longer fit.
-    if (const absl::Status fits = CheckFits(job.spec(), slots_); !fits.ok()) {
-      const auto fail = [&](JobEdit& edit) {
-        return edit.Enter(v1::JOB_STATE_FAILED, fits.message());
-      };
-      VT_RETURN_IF_ERROR(UnlessOvertaken(jobs_.Update(job.id(), fail).status()));
-      continue;
-    }
     snapshot.queue.push_back({ContenderOf(*record), spec::WorkerCounts(job.spec()),
                               BackOffLeft(*record, now) > absl::ZeroDuration()});
   }
@@ -110,6 +110,7 @@ absl::Status Dispatcher::Preempt(const Plan::Preemption& preemption) {
   const auto stop = [&](JobEdit& edit) {
     edit.mutable_supervision().mutable_attempt()->set_stop_reason("it was preempted by " +
                                                                   preemption.for_job_id);
+    if (!preemption.keeps_ticket) edit.mutable_supervision().clear_ticket();
     edit.Notice("saving a checkpoint, to make way for " + preemption.for_job_id);
     return absl::OkStatus();
   };

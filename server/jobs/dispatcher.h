@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+#include <string>
 #include <vector>
 
 #include <absl/status/status.h>
@@ -24,12 +26,13 @@ class Dispatcher {
         slots_(slots),
         roots_(std::move(roots)) {}
 
-  // `elapsed` is the time since the previous call.
-  absl::Status Dispatch(absl::Time now, absl::Duration elapsed);
+  // `elapsed` is the time since the previous call. Nobody waits for the slots of `unkillable` jobs.
+  absl::Status Dispatch(absl::Time now, absl::Duration elapsed,
+                        const std::set<std::string>& unkillable);
   const UsageMeter& usage() const { return usage_; }
 
  private:
-  absl::StatusOr<ClusterSnapshot> Survey(absl::Time now);
+  ClusterSnapshot Survey(absl::Time now, const std::set<std::string>& unkillable) const;
   absl::Status Start(const Plan::Start& start, absl::Time now);
   absl::Status Preempt(const Plan::Preemption& preemption);
   absl::Status NoteWaits(const std::vector<Plan::Wait>& waits, absl::Time now);

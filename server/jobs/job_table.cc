@@ -28,6 +28,11 @@ std::filesystem::path OutputOf(const v1::JobSpec& spec) {
 // A spec that an earlier version stored lacks the defaults of later keys.
 v1::JobSpec UpToDate(const v1::JobSpec& stored) { return spec::Resolve(stored).value_or(stored); }
 
+// Users choose their request ids without regard to each other.
+std::string RequestKey(const Submission& submission) {
+  return submission.request_id.empty() ? "" : submission.owner + " " + submission.request_id;
+}
+
 void LogStates(const JobChange& change) {
   for (const v1::Event& event : change.events) {
     const v1::StateChanged& now = event.state_changed();
@@ -67,7 +72,12 @@ absl::StatusOr<std::optional<v1::Job>> JobTable::Lookup(const Submission& submis
 
 absl::StatusOr<std::optional<v1::Job>> JobTable::Lookup(const Submission& submission,
                                                         const std::filesystem::path& output) {
-  VT_ASSIGN_OR_RETURN(std::optional<v1::Job> earlier, store_->FindRequest(submission.request_id));
+  VT_ASSIGN_OR_RETURN(std::optional<v1::Job> earlier, store_->FindRequest(RequestKey(submission)));
+  if (!earlier) {
+    // As version 1 stored it, before there were owners.
+    VT_ASSIGN_OR_RETURN(earlier, store_->FindRequest(submission.request_id));
+    if (earlier && earlier->owner() != "anonymous") earlier.reset();
+  }
   if (earlier) {
     using google::protobuf::util::MessageDifferencer;
     if (MessageDifferencer::Equals(UpToDate(earlier->spec()), submission.spec)) return earlier;
@@ -105,7 +115,7 @@ absl::StatusOr<v1::Job> JobTable::Add(const Submission& submission) {
   }
   VT_RETURN_IF_ERROR(edit.Enter(v1::JOB_STATE_QUEUED));
   const JobChange change = edit.Take();
-  VT_RETURN_IF_ERROR(store_->Add(change, submission.request_id));
+  VT_RETURN_IF_ERROR(store_->Add(change, RequestKey(submission)));
   LogStates(change);
   const std::scoped_lock lock(mutex_);
   Track(change.record, output);

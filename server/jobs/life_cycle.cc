@@ -39,8 +39,15 @@ Outcome OutcomeOf(const GangExit& exit, const state::v1::Attempt& attempt) {
   if (!exit.problem.empty()) return {exit.blameless ? kStopped : kFault, exit.problem};
   // A worker that is still loading its libraries has no handler for SIGTERM, and nothing to save.
   if (first->status.Is(worker_exit::kStopped) || first->status.signal == SIGTERM) return {kStopped};
-  const bool hopeless = first->status.Is(worker_exit::kBadJob) || first->out_of_memory;
-  return {hopeless ? kUsersError : kFault, Cause(*first, attempt.failure())};
+  // A rank closes some connections as it unwinds, so its peers' echo may exit before it does.
+  const bool may_be_echo =
+      first->status.Is(worker_exit::kFailed) || first->status.signal == SIGABRT;
+  const auto last = may_be_echo ? exit.ranks.end() : first + 1;
+  const auto hopeless = std::find_if(first, last, [](const GangExit::Rank& rank) {
+    return rank.status.Is(worker_exit::kBadJob) || rank.out_of_memory;
+  });
+  if (hopeless != last) return {kUsersError, Cause(*hopeless, attempt.failure())};
+  return {kFault, Cause(*first, attempt.failure())};
 }
 
 absl::Status Restart(JobEdit& edit, const std::string& cause, absl::Time now) {

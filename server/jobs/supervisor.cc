@@ -14,6 +14,8 @@ namespace {
 constexpr absl::Duration kRoundInterval = absl::Milliseconds(250);
 // A stuck gang cannot save, but a hard kill can fault the GPUs of its NVLink peers.
 constexpr absl::Duration kGraceAfterStall = absl::Seconds(1);
+// A process that outlasts SIGKILL by this is stuck in the kernel, on a dead mount or GPU.
+constexpr absl::Duration kTimeToDie = absl::Minutes(1);
 
 }  // namespace
 
@@ -29,7 +31,7 @@ absl::Status Supervisor::Reconcile(absl::Time now) {
   if (!changed && awake_ - last_round_ < kRoundInterval) return status;
   const absl::Duration elapsed = awake_ - std::exchange(last_round_, awake_);
   status.Update(RequeueJobsWithoutGang(now));
-  if (status.ok() && !draining_) status = dispatcher_.Dispatch(now, elapsed);
+  if (status.ok() && !draining_) status = dispatcher_.Dispatch(now, elapsed, unkillable_);
   for (const Gang& gang : launcher_.Running()) status.Update(Control(gang));
   return status;
 }
@@ -46,6 +48,7 @@ absl::Status Supervisor::RecordExits(absl::Time now) {
     launcher_.Forget(exit.job_id);
     bulletin_.ForgetHeartbeats(exit.job_id);
     watched_.erase(exit.job_id);
+    unkillable_.erase(exit.job_id);
   }
   return absl::OkStatus();
 }
@@ -67,11 +70,13 @@ absl::Status Supervisor::RequeueJobsWithoutGang(absl::Time now) {
 // Records whatever new reason there is to end the attempt.
 absl::Status Supervisor::Examine(const Gang& gang, const JobRecord& record, Watched& watched) {
   if (!watched.watchdog) {
-    watched.watchdog.emplace(record.job.spec().recovery(), record.job.slots_size(), awake_);
+    watched.watchdog.emplace(record.job.spec().recovery(), record.job.slots_size(), awake_,
+                             gang.adopted && !record.supervision.attempt().last_sequence().empty());
   }
   const Heartbeats heartbeats = bulletin_.HeartbeatsOf(record.job);
   std::string stall = watched.watchdog->FindStall(heartbeats, awake_);
-  if (stall.empty() && watched.told_to_stop && awake_ - *watched.told_to_stop >= stop_grace_) {
+  if (stall.empty() && watched.told_to_stop &&
+      awake_ - std::max(*watched.told_to_stop, watched.watchdog->last_saving()) >= stop_grace_) {
     stall = absl::StrCat("its workers did not stop within ", absl::FormatDuration(stop_grace_),
                          ", so the steps since its last checkpoint are lost");
   }
@@ -109,7 +114,17 @@ absl::Status Supervisor::Control(const Gang& gang) {
                                        : !wanted && awake_ - *watched.told_to_stop >= stop_grace_;
   // Said again each round, since a gang that is only just starting may miss it.
   launcher_.Send(gang.job_id, overdue ? Launcher::Signal::kKill : Launcher::Signal::kSaveAndStop);
-  return examined;
+  if (overdue && !watched.killed) watched.killed = awake_;
+  if (!overdue || awake_ - *watched.killed < kTimeToDie ||
+      !unkillable_.insert(gang.job_id).second || !wanted) {
+    return examined;
+  }
+  const auto tell = [](JobEdit& edit) {
+    edit.Notice(
+        "its workers cannot be killed, and keep their slots; check the machine's GPUs and mounts");
+    return absl::OkStatus();
+  };
+  return jobs_.Update(gang.job_id, tell).status();
 }
 
 }  // namespace vtrain::server

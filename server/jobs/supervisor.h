@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -15,7 +16,7 @@ namespace vtrain::server {
 
 struct SupervisorOptions {
   int slots = 1;
-  // How long a gang that was told to stop may take to save, before it is killed.
+  // How long a gang that was told to stop may go on without saving, before it is killed.
   absl::Duration stop_grace = absl::Minutes(10);
   PathRoots roots;
 };
@@ -37,7 +38,7 @@ class Supervisor {
 
   // From now on, no job starts, and running ones save and go back to the queue.
   void Drain() { draining_ = true; }
-  bool idle() const { return launcher_.Running().empty(); }
+  bool idle() const { return launcher_.Running().size() == unkillable_.size(); }
   // Thread-safe.
   const UsageMeter& usage() const { return dispatcher_.usage(); }
 
@@ -46,6 +47,7 @@ class Supervisor {
     std::optional<Watchdog> watchdog;
     std::optional<absl::Duration> told_to_stop;
     std::optional<absl::Duration> stalled;
+    std::optional<absl::Duration> killed;
   };
 
   absl::Status RecordExits(absl::Time now);
@@ -60,6 +62,7 @@ class Supervisor {
   Dispatcher dispatcher_;
   bool draining_ = false;
   std::map<std::string, Watched> watched_;
+  std::set<std::string> unkillable_;
   // Deadlines count only the time that this process was awake to hear heartbeats.
   absl::Duration awake_;
   std::optional<absl::Time> last_call_;

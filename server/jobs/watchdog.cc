@@ -9,6 +9,8 @@
 namespace vtrain::server {
 namespace {
 
+constexpr absl::Duration kTimeToReconnect = absl::Seconds(3);
+
 struct Phase {
   std::string doing;
   const char* key;
@@ -47,8 +49,11 @@ std::string Stall(const std::vector<int>& ranks, std::string_view what, const Ph
 
 }  // namespace
 
-Watchdog::Watchdog(v1::Recovery deadlines, int workers, absl::Duration now)
-    : deadlines_(std::move(deadlines)), ranks_(workers, {.heard = now}), last_progress_(now) {}
+Watchdog::Watchdog(v1::Recovery deadlines, int workers, absl::Duration now, bool adopted)
+    : deadlines_(std::move(deadlines)),
+      ranks_(workers, {.heard = adopted ? now + kTimeToReconnect : now}),
+      adopted_(adopted),
+      last_progress_(now) {}
 
 std::string Watchdog::FindSilence(absl::Duration now) const {
   const bool any_exiting = std::ranges::any_of(
@@ -59,7 +64,8 @@ std::string Watchdog::FindSilence(absl::Duration now) const {
   for (const Rank& rank : ranks_) {
     Phase phase = PhaseOf(rank.last.status, deadlines_);
     // Loading libraries can be slow, and so can giving back a GPU's memory.
-    if (rank.last.count > 0 && !any_exiting) {
+    if (adopted_ && rank.last.count == 0) phase.doing = "being adopted";
+    if ((adopted_ || rank.last.count > 0) && !any_exiting) {
       phase = {phase.doing, "silence", deadlines_.silence_seconds()};
     }
     if (now - rank.heard <= absl::Seconds(phase.seconds)) continue;
@@ -74,7 +80,11 @@ std::string Watchdog::FindSilence(absl::Duration now) const {
 std::string Watchdog::FindStall(const Heartbeats& heartbeats, absl::Duration now) {
   for (const auto& [number, beat] : heartbeats) {
     Rank& rank = ranks_.at(number);
-    if (beat.status.progress() != rank.last.status.progress()) last_progress_ = now;
+    if (const v1::Activity doing = beat.status.activity();
+        beat.status.progress() != rank.last.status.progress()) {
+      last_progress_ = now;
+      if (doing == v1::ACTIVITY_SAVING || doing == v1::ACTIVITY_EXPORTING) last_saving_ = now;
+    }
     if (beat.count != rank.last.count) rank = {beat, now};
   }
   if (std::string silence = FindSilence(now); !silence.empty() || ranks_.empty()) return silence;

@@ -27,6 +27,7 @@ constexpr auto kGraceAfterFailure = std::chrono::milliseconds(500);
 // No rank stops before the checkpoint is whole. One that stops during set-up leaves the others in a
 // collective, which NCCL would not end.
 constexpr auto kGraceAfterStop = std::chrono::seconds(20);
+constexpr auto kGraceAlone = std::chrono::minutes(10);
 
 // The processes that the kernel has killed for lack of memory, within a cgroup's limit or not.
 int64_t MemoryKills() {
@@ -53,11 +54,15 @@ class Keeper {
 
   absl::Status Run() {
     VT_RETURN_IF_ERROR(Write(folder_.group(), absl::StrCat(getpid(), "\n")));
+    const bool detached = getsid(0) == getpid();
+    const pid_t parent = getppid();
     VT_RETURN_IF_ERROR(StartRanks());
     while (record_.ranks_size() < std::ssize(ranks_)) {
       const timespec patience{.tv_nsec = 100'000'000};
       const int signal = sigtimedwait(&awaited_, nullptr, &patience);
       if (signal > 0 && signal != SIGCHLD) SignalAll(SIGTERM);
+      // The coordinator of a `vtctl run` has no successor that would end a frozen rank.
+      if (!detached && getppid() != parent && !kill_time_) kill_time_ = Clock::now() + kGraceAlone;
       Reap();
       if (kill_time_ && Clock::now() >= *kill_time_) SignalAll(SIGKILL);
     }

@@ -17,6 +17,7 @@ struct Gang {
   std::string job_id;
   int attempt = 0;
   std::vector<int> slots;  // One for each rank.
+  bool adopted = false;    // An earlier coordinator started it.
 };
 
 struct GangSettings {

@@ -67,6 +67,7 @@ absl::StatusOr<std::unique_ptr<LocalLauncher>> LocalLauncher::Open(LocalLauncher
     }
     VT_RETURN_IF_ERROR(launcher->Track(plan));
     LiveGang& live = launcher->gangs_.at(plan.job_id());
+    live.gang.adopted = true;
     live.was_gone_at_adoption = live.Gone();
   }
   return launcher;

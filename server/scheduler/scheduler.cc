@@ -127,7 +127,7 @@ class Pass {
         lacking += Size(victim);
         continue;
       }
-      plan_.preemptions.push_back({victim->job_id, job.job_id});
+      plan_.preemptions.push_back({victim->job_id, job.job_id, victim->priority < job.priority});
       being_freed_ += Size(victim);
       preemptible_slots_ -= Size(victim);
       usage_[victim->owner] -= Size(victim);

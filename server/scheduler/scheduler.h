@@ -45,6 +45,7 @@ struct Plan {
   struct Preemption {
     std::string job_id;
     std::string for_job_id;
+    bool keeps_ticket;  // A job that had only backfilled returns to where it came from.
   };
   struct Wait {
     enum class Cause { kTooFewSlots, kSlotsBeingFreed, kBackingOff };

@@ -65,8 +65,7 @@ TEST(ProgressView, LogsAReasonToWaitOnce) {
 
 TEST(ProgressView, DrawsALongHistoryOnce) {
   std::ostringstream out;
-  ProgressView view(
-      out, [] { return Screen{.columns = 80, .rows = 24}; }, 1'000'000);
+  ProgressView view(out, [] { return Screen{.columns = 80, .rows = 24}; }, 1'000'000);
   v1::Event event;
   for (int step = 1; step <= 1'000'000; ++step) {
     event.mutable_step()->set_step(step);

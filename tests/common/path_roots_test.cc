@@ -36,6 +36,8 @@ TEST(PathRoots, WhatCountsIsWhereAPathLeads) {
     EXPECT_FALSE(may(path, Access::kRead)) << path;
   }
   EXPECT_TRUE(may("runs", Access::kMakeFolder) && !may("runs/bo", Access::kMakeFolder));
+  EXPECT_FALSE(
+      PathRoots{{top / "runs/{user}/out"}}.For("ann").Check(top / "private", Access::kRead).ok());
 }
 
 }  // namespace

@@ -67,3 +67,7 @@ def test_each_job_sees_only_its_own_gpus_also_after_they_are_renumbered(workspac
     assert gpus(second) == "GPU-a,GPU-c"
     holders = [slot["job_id"] for slot in server.call("GetCluster")["slots"]]
     assert holders == [second, first, second, first]
+    server.kill()
+    workspace.environment["CUDA_VISIBLE_DEVICES"] = ""
+    refusal = workspace.finish(workspace.start("vt-server", "--state=state"), 1).stderr
+    assert "no GPU was found, but this server had some" in refusal

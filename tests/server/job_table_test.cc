@@ -20,6 +20,7 @@ TEST_F(JobsTest, ARetriedRequestMakesOneJobAndAnOutputHasOneOwner) {
   EXPECT_EQ(Must(jobs_->Add({SpecFor("a"), "ann", request_id})).id(), id);
   EXPECT_TRUE(FailsWith(jobs_->Add({SpecFor("b"), "ann", request_id}), "used for another spec"));
   EXPECT_TRUE(FailsWith(jobs_->Add({SpecFor("b/../a"), "ann"}), "belongs to job " + id));
+  EXPECT_NE(Must(jobs_->Add({SpecFor("c"), "bo", request_id})).id(), id);
 }
 
 TEST_F(JobsTest, OneUserCannotFillTheQueue) {

@@ -102,6 +102,7 @@ class Simulation {
     ASSERT_GT(preemptor.ticket, 0);
     ASSERT_LT(std::pair(-preemptor.priority, preemptor.ticket),
               std::pair(-victim.priority, victim.ticket));
+    if (!preemption.keeps_ticket) victim.ticket = 0;
     victim.stop_time = now + 1 + Draw(3);
     ++preemptions;
   }

@@ -33,7 +33,7 @@ TEST_F(JobsTest, AUsersErrorFailsAtOnceWithTheFirstCause) {
   EXPECT_EQ(Job(id).message(), "the disk is full");
 
   const std::string killed = Submit("b");
-  launcher_.exits.push_back({killed, 1, {{1, {.signal = SIGKILL}, "", true}, {0, {.code = 1}}}});
+  launcher_.exits.push_back({killed, 1, {{0, {.code = 1}}, {1, {.signal = SIGKILL}, "", true}}});
   Tick();
   EXPECT_EQ(Job(killed).state(), v1::JOB_STATE_FAILED);
   EXPECT_THAT(Job(killed).message(), HasSubstr("memory ran out; lower data.batch_size"));
@@ -74,8 +74,35 @@ TEST_F(JobsTest, AGangThatCannotStartFailsItsJobInTheEnd) {
   EXPECT_THAT(Job(id).message(), StartsWith("no vt-keeper"));
 }
 
-TEST_F(JobsTest, AJobThatNoLongerFitsFails) {
-  EXPECT_THAT(Job(Submit("a", 3)).message(), HasSubstr("can never run here"));
+TEST_F(JobsTest, AJobThatNoLongerFitsWaitsAndBlocksNobody) {
+  EXPECT_EQ(Job(Submit("a", 3)).waiting_reason(),
+            "it needs 3 slots, and the server now has only 2");
+  EXPECT_EQ(Job(Submit("b")).state(), v1::JOB_STATE_RUNNING);
+}
+
+TEST_F(JobsTest, ASaveThatMovesMayOutlastTheGrace) {
+  const std::string id = Submit("a", 1);
+  ASSERT_OK(Do(id, Pause));
+  v1::WorkerId worker;
+  worker.set_job_id(id);
+  worker.set_attempt(1);
+  v1::RankStatus status;
+  status.set_activity(v1::ACTIVITY_SAVING);
+  for (int second = 1; second < 2000; ++second, Tick()) {
+    status.set_progress(second);
+    bulletin_.NoteHeartbeat(worker, status);
+  }
+  EXPECT_EQ(launcher_.last_signal.at(id), Signal::kSaveAndStop);
+}
+
+TEST_F(JobsTest, NobodyWaitsForAWorkerThatCannotBeKilled) {
+  ASSERT_OK(Do(Submit("stuck", 1), Cancel));
+  Submit("large");
+  const std::string small = Submit("small", 1);
+  Tick(650);
+  EXPECT_EQ(Job(small).state(), v1::JOB_STATE_QUEUED);
+  Tick(20);
+  EXPECT_THAT(Job(small).slots(), ElementsAre(1));
 }
 
 TEST_F(JobsTest, StoppingAsksPolitelyAndThenKills) {

@@ -1,7 +1,6 @@
 #include "worker/checkpoint/hub.h"
 
 #include <algorithm>
-#include <fstream>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -14,6 +13,7 @@
 
 #include "common/file_descriptor.h"
 #include "common/file_system.h"
+#include "common/path_roots.h"
 #include "common/progress.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -36,13 +36,6 @@ std::string Home() {
 
 std::string ReadLine(const fs::path& path) {
   return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
-}
-
-// Not through ReadFile: the token lies outside the roots that confine a job's own paths.
-std::string SavedToken() {
-  std::string token;
-  std::ifstream(Home() + "/token") >> token;
-  return token;
 }
 
 // Another job may be downloading the same file.
@@ -82,7 +75,7 @@ class HubFile {
     std::string& url = file.request_.url;
     url = absl::StripSuffix(Setting("HF_ENDPOINT", "https://huggingface.co"), "/");
     for (const std::string& part : parts) url += "/" + UrlEncode(part);
-    file.request_.bearer_token = Setting("HF_TOKEN", SavedToken());
+    file.request_.bearer_token = Setting("HF_TOKEN", ReadLine(Home() + "/token"));
     return file;
   }
 
@@ -188,6 +181,7 @@ fs::path HubCache() { return Setting("HF_HUB_CACHE", Home() + "/hub"); }
 
 absl::StatusOr<fs::path> FetchFromHub(const std::string& source, const std::string& file,
                                       const std::function<bool()>& cancelled) {
+  const Unconfined own_cache;
   VT_ASSIGN_OR_RETURN(const HubFile hub_file, HubFile::Parse(source, file));
   return hub_file.Fetch(cancelled);
 }

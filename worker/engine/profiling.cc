@@ -9,6 +9,7 @@
 #include <torch/csrc/autograd/profiler_kineto.h>
 
 #include "common/file_system.h"
+#include "common/path_roots.h"
 #include "common/status.h"
 #include "worker/checkpoint/run_folder.h"
 
@@ -46,6 +47,7 @@ absl::Status Tracer::AfterStep(int64_t step, bool last) {
   const std::string name =
       absl::StrCat(checkpoint::StepName(std::exchange(first_traced_, 0)), "-rank-", rank_, ".json");
   VT_RETURN_IF_ERROR(FileSystem().EnsureFolder(folder_));
+  VT_RETURN_IF_ERROR(CheckAccess(folder_ / name, Access::kWrite));
   trace->save(folder_ / name);
   return absl::OkStatus();
 }

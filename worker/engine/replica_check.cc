@@ -38,11 +38,9 @@ absl::Status Compare(const at::Tensor& checksums, int first, int stride) {
   const auto usual = std::ranges::max_element(values, {}, votes);
   const auto odd = std::ranges::find_if(values, [&](int64_t value) { return value != *usual; });
   if (odd == values.end()) return absl::OkStatus();
-  // Not DATA_LOSS: the last checkpoint is sound, so a restart can mend this.
-  return absl::InternalError(
-      absl::StrCat("the weights of worker ", first + stride * (odd - values.begin()),
-                   " differ from those of worker ", first + stride * (usual - values.begin()),
-                   ", which points to faulty memory or a faulty link"));
+  return Damaged("the weights of worker ", first + stride * (odd - values.begin()),
+                 " differ from those of worker ", first + stride * (usual - values.begin()),
+                 ", which points to faulty memory or a faulty link");
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ using Stub = v1::WorkerService::Stub;
 
 constexpr auto kHeartbeatInterval = milliseconds(500);
 // Lets the events of very short steps share a call.
-constexpr auto kPauseBetweenCalls = milliseconds(25);
+constexpr auto kCallInterval = milliseconds(40);
 constexpr auto kPauseAfterFailure = milliseconds(250);
 constexpr size_t kMaxEventsPerCall = 1024;
 
@@ -40,6 +40,7 @@ CoordinatorLink::CoordinatorLink(LinkOptions options) : options_(std::move(optio
     if (journal.ok()) journal_ = *std::move(journal);
   }
   sender_ = std::jthread([this](const std::stop_token& stop) { SendUntil(stop); });
+  heart_ = std::jthread([this](const std::stop_token& stop) { BeatUntil(stop); });
 }
 
 template <typename Request, typename Response>
@@ -86,7 +87,25 @@ void CoordinatorLink::ReportFailure(std::string_view message) {
   LOG_IF(WARNING, !status.ok()) << "cannot report the failure: " << status.message();
 }
 
+absl::Status CoordinatorLink::Beat() const {
+  v1::ReportRequest request;
+  *request.mutable_status() = CurrentStatus();
+  v1::ReportResponse response;
+  return Call(&Stub::Report, request, response, seconds(1));
+}
+
+// It takes no lock and waits for no disk, here or at the coordinator.
+void CoordinatorLink::BeatUntil(const std::stop_token& stop) const {
+  for (; !stop.stop_requested(); std::this_thread::sleep_for(kHeartbeatInterval)) {
+    if (const absl::Status status = Beat(); IsRefusal(status)) {
+      LOG(ERROR) << "stopping: " << status.message();
+      return options_.on_disowned();
+    }
+  }
+}
+
 void CoordinatorLink::Flush() {
+  Beat().IgnoreError();
   std::unique_lock lock(mutex_);
   if (journal_ && journal_->complete()) return;
   while (const size_t before = unsent_.size()) {
@@ -96,28 +115,24 @@ void CoordinatorLink::Flush() {
 
 void CoordinatorLink::SendUntil(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (!stop.stop_requested()) {
+  while (changed_.wait(lock, stop, [this] { return !unsent_.empty(); }) && !stop.stop_requested()) {
     const auto count = static_cast<ptrdiff_t>(std::min(unsent_.size(), kMaxEventsPerCall));
     v1::ReportRequest request;
     request.mutable_events()->Add(unsent_.begin(), unsent_.begin() + count);
     lock.unlock();
-    *request.mutable_status() = CurrentStatus();
+    const auto begun = std::chrono::steady_clock::now();
     v1::ReportResponse response;
     const absl::Status status = Call(&Stub::Report, request, response, seconds(10));
-    if (IsRefusal(status)) {
-      LOG(ERROR) << "stopping: " << status.message();
-      return options_.on_disowned();
-    }
     LOG_IF_EVERY_N_SEC(WARNING, !status.ok(), 60) << "cannot report events: " << status.message();
     lock.lock();
-    if (status.ok() && count > 0) {
+    // A coordinator that has moved on to another attempt will never take them.
+    if (status.ok() || IsRefusal(status)) {
       unsent_.erase(unsent_.begin(), unsent_.begin() + count);
-      if (journal_ && unsent_.empty()) journal_->NoteAllAcknowledged();
+      if (journal_ && status.ok() && unsent_.empty()) journal_->NoteAllAcknowledged();
       changed_.notify_all();
     }
-    changed_.wait_for(lock, stop, status.ok() ? kPauseBetweenCalls : kPauseAfterFailure,
-                      [] { return false; });
-    changed_.wait_for(lock, stop, kHeartbeatInterval, [this] { return !unsent_.empty(); });
+    changed_.wait_until(lock, stop, begun + (status.ok() ? kCallInterval : kPauseAfterFailure),
+                        [] { return false; });
   }
 }
 

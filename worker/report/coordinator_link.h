@@ -28,8 +28,8 @@ struct LinkOptions {
   std::function<void()> on_disowned = [] {};
 };
 
-// A worker's connection to its coordinator, which may be away for any time. A thread of its own
-// sends heartbeats, and sends events until they are acknowledged.
+// A worker's connection to its coordinator, which may be away for any time. One thread sends
+// heartbeats, and another sends events until they are acknowledged.
 class CoordinatorLink final : public EventSink {
  public:
   explicit CoordinatorLink(LinkOptions options);
@@ -39,7 +39,8 @@ class CoordinatorLink final : public EventSink {
                                         const std::function<bool()>& cancelled);
   void Emit(v1::Event event) override;
   void ReportFailure(std::string_view message);
-  // Waits until the events are safe from this process's end, or delivery has stalled.
+  // Sends a last heartbeat, and waits until the events are safe from this process's end, or
+  // delivery has stalled.
   void Flush();
 
  private:
@@ -47,6 +48,8 @@ class CoordinatorLink final : public EventSink {
   absl::Status Call(grpc::Status (v1::WorkerService::Stub::*method)(grpc::ClientContext*,
                                                                     const Request&, Response*),
                     Request& request, Response& response, std::chrono::seconds timeout) const;
+  absl::Status Beat() const;
+  void BeatUntil(const std::stop_token& stop) const;
   void SendUntil(const std::stop_token& stop);
 
   LinkOptions options_;
@@ -57,6 +60,7 @@ class CoordinatorLink final : public EventSink {
   std::optional<EventJournal> journal_;
   int64_t sequence_ = 0;
   std::jthread sender_;
+  std::jthread heart_;
 };
 
 }  // namespace vtrain::report
