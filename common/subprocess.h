@@ -54,6 +54,7 @@ class Subprocess {
   // Kills a child that still runs, unless it is detached.
   ~Subprocess();
 
+  pid_t pid() const { return pid_; }
   void Signal(int signal) const;
   // Empty while the child runs.
   std::optional<ExitStatus> Poll() { return Reap(/*wait=*/false); }

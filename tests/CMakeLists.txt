@@ -40,6 +40,17 @@ add_executable(engine_bench)
 vt_configure(engine_bench TENSOR SOURCES bench/engine_bench.cc DEPS vt_worker GTest::gmock)
 add_executable(service_bench)
 vt_configure(service_bench SOURCES bench/service_bench.cc DEPS vt_jobs)
+add_executable(decode_bench)
+vt_configure(decode_bench SOURCES bench/decode_bench.cc DEPS vt_decoder_pool)
+
+add_executable(stand_in_decoder)
+vt_configure(stand_in_decoder SOURCES worker/media/stand_in_decoder.cc DEPS vt_media)
+target_compile_definitions(media_test PRIVATE VT_STAND_IN_DECODER="$<TARGET_FILE:stand_in_decoder>")
+add_dependencies(media_test stand_in_decoder)
+foreach(target media_test decode_bench)
+  target_compile_definitions(${target} PRIVATE VT_PROGRAMS="${CMAKE_BINARY_DIR}/bin")
+  add_dependencies(${target} vt-decoder)
+endforeach()
 
 # What the end-to-end tests put in the programs' way.
 add_executable(stand_in_worker)

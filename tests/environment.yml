@@ -6,6 +6,7 @@ dependencies:
   - python=3.12
   - pytorch=2.10.0=cpu_mkl*
   - scikit-image=0.26.0
+  - torchcodec=0.10.0=cpu*
   - prometheus_client=0.23.1
   - tensorboard=2.20.0
   - setuptools<81  # TensorBoard imports pkg_resources.

@@ -1,64 +1,77 @@
 #include "worker/media/frame_converter.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
+#include <utility>
 
 #include "common/status.h"
 
 namespace vtrain::media {
+namespace {
 
-FrameConverter::FrameConverter(AVStream& stream, FrameSize size) : stream_(stream), size_(size) {
-  const AVPacketSideData* side =
-      av_packet_side_data_get(stream.codecpar->coded_side_data, stream.codecpar->nb_coded_side_data,
-                              AV_PKT_DATA_DISPLAYMATRIX);
-  std::array<int32_t, 9> m{};  // (x, y) is shown at (m[0] x + m[3] y, m[1] x + m[4] y).
-  if (side == nullptr || side->size < sizeof(m)) return;
-  std::memcpy(m.data(), side->data, sizeof(m));
-  transpose_ = std::abs(int64_t{m[1]}) > std::abs(int64_t{m[0]});
-  flip_x_ = m[transpose_ ? 3 : 0] < 0;
-  flip_y_ = m[transpose_ ? 1 : 4] < 0;
+// One side of the window, as it is shown.
+struct Cut {
+  int size;
+  double scaled;  // The whole frame's size, once it covers the window.
+  float share;    // Of what is cropped away, the part before the window.
+  bool flip;
+};
+
+// `begin` and `size` are the frame's, in luma samples. The plane has a sample for each 1 << `shift`
+// of those, and its first lies `site` luma samples after theirs.
+Filter FilterFor(const Cut& cut, int begin, int size, int shift, double site) {
+  const double excess = cut.scaled - cut.size;
+  const double before = std::min(std::floor(cut.share * (excess + 1)), excess);
+  const double step = size / cut.scaled;
+  const double centre = (before + 0.5) * step;
+  const double start = begin + (cut.flip ? size - centre : centre) - 0.5;
+  const double spacing = 1 << shift;
+  return Filter::Bicubic(cut.size, (start - site) / spacing, (cut.flip ? -step : step) / spacing,
+                         begin >> shift, AV_CEIL_RSHIFT(begin + size, shift));
 }
 
-absl::Status FrameConverter::Scale(AVFrame& frame) {
-  const AVRational aspect = av_guess_sample_aspect_ratio(nullptr, &stream_, &frame);
-  const double shown_width = frame.width * (aspect.num > 0 ? av_q2d(aspect) : 1.0);
-  const FrameSize cover = transpose_ ? FrameSize{size_.width, size_.height} : size_;
-  const double scale = std::max(cover.width / shown_width, 1.0 * cover.height / frame.height);
-  const int width = std::max(cover.width, static_cast<int>(std::lround(shown_width * scale)));
-  const int height = std::max(cover.height, static_cast<int>(std::lround(frame.height * scale)));
-  if (scaled_->width != width || scaled_->height != height) {
-    VT_RETURN_IF_ERROR(AllocatePixels(*scaled_, AV_PIX_FMT_RGB24, height, width));
+}  // namespace
+
+void FrameConverter::PlanFilters(const AVFrame& frame, const View& view) {
+  const FrameSize shown = view.ShownSize(), size = window_.size;
+  const double scale = std::max(1.0 * size.width / shown.width, 1.0 * size.height / shown.height);
+  Cut across{size.width, std::round(shown.width * scale), window_.crop_x, view.flip_x};
+  Cut down{size.height, std::round(shown.height * scale), window_.crop_y, view.flip_y};
+  if (view.transpose) std::swap(across, down);
+
+  const AVPixFmtDescriptor& layout = *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame.format));
+  int site_x = 128, site_y = 128;  // In 256ths of the way across the luma samples that it covers.
+  av_chroma_location_enum_to_pos(&site_x, &site_y, frame.chroma_location);
+  const auto offset = [](int site, int shift) { return site / 256.0 * ((1 << shift) - 1); };
+  for (int i = 0; i < 3; ++i) {
+    const int shift_x = i > 0 ? layout.log2_chroma_w : 0,
+              shift_y = i > 0 ? layout.log2_chroma_h : 0;
+    planes_[i] = {
+        .width = AV_CEIL_RSHIFT(view.left + view.width, shift_x),
+        .wide = layout.comp[0].depth > 8,
+        .across = FilterFor(across, view.left, view.width, shift_x, offset(site_x, shift_x)),
+        .down = FilterFor(down, view.top, view.height, shift_y, offset(site_y, shift_y))};
   }
-  scaler_.reset(sws_getCachedContext(
-      scaler_.release(), frame.width, frame.height, static_cast<AVPixelFormat>(frame.format), width,
-      height, AV_PIX_FMT_RGB24, SWS_BICUBIC | SWS_ACCURATE_RND | SWS_FULL_CHR_H_INT, nullptr,
-      nullptr, nullptr));
-  if (scaler_ == nullptr) return Damaged("cannot convert its pixel format");
-  constexpr int kUnchanged = 1 << 16;
-  const int* matrix = sws_getCoefficients(frame.colorspace);
-  sws_setColorspaceDetails(scaler_.get(), matrix, frame.color_range == AVCOL_RANGE_JPEG ? 1 : 0,
-                           matrix, 1, 0, kUnchanged, kUnchanged);
-  return Check(sws_scale(scaler_.get(), frame.data, frame.linesize, 0, frame.height, scaled_->data,
-                         scaled_->linesize),
-               "scale a frame");
 }
 
-absl::Status FrameConverter::Convert(AVFrame& frame, uint8_t* rgb) {
-  VT_RETURN_IF_ERROR(Scale(frame));
-  const int width = transpose_ ? scaled_->height : scaled_->width;
-  const int height = transpose_ ? scaled_->width : scaled_->height;
-  const ptrdiff_t x_stride = transpose_ ? scaled_->linesize[0] : 3;
-  const ptrdiff_t y_stride = transpose_ ? 3 : scaled_->linesize[0];
-  const int left = (width - size_.width) / 2;
-  const int top = (height - size_.height) / 2;
-  for (int y = top; y < top + size_.height; ++y) {
-    const uint8_t* row = scaled_->data[0] + (flip_y_ ? height - 1 - y : y) * y_stride;
-    for (int x = left; x < left + size_.width; ++x, rgb += 3) {
-      std::memcpy(rgb, row + (flip_x_ ? width - 1 - x : x) * x_stride, 3);
-    }
+absl::Status FrameConverter::Convert(const AVFrame& decoded, const View& view, uint8_t* rgb) {
+  const AVFrame* frame = &decoded;
+  if (!IsPlain(decoded)) {
+    VT_ASSIGN_OR_RETURN(frame, flattener_.Flatten(decoded));
   }
+  // A stream may change its size or its format at any frame.
+  const std::tuple geometry(view, frame->format, frame->chroma_location);
+  if (std::exchange(planned_for_, geometry) != geometry) PlanFilters(*frame, view);
+  const AVPixFmtDescriptor& layout =
+      *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame->format));
+  for (int i = 0; i < 3; ++i) {
+    const int plane = layout.comp[i < layout.nb_components ? i : 0].plane;
+    planes_[i].samples = frame->data[plane];
+    planes_[i].row_bytes = frame->linesize[plane];
+  }
+  ptrdiff_t x_stride = 3, y_stride = 3 * window_.size.width;
+  if (view.transpose) std::swap(x_stride, y_stride);
+  Resample(planes_, ColoursOf(*frame), rgb, x_stride, y_stride);
   return absl::OkStatus();
 }
 

@@ -1,31 +1,34 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <tuple>
 
 #include <absl/status/status.h>
 
+#include "worker/media/colour.h"
 #include "worker/media/ffmpeg.h"
-#include "worker/media/frame_size.h"
+#include "worker/media/media.h"
+#include "worker/media/resampler.h"
+#include "worker/media/view.h"
 
 namespace vtrain::media {
 
-// Turns decoded frames into RGB as a player shows them (colour matrix and range, pixel aspect,
-// rotation), scaled to cover `size` and cropped at the centre.
+// Turns decoded frames into RGB as a player shows them, scaled to cover a window and cropped to it.
 class FrameConverter {
  public:
-  FrameConverter(AVStream& stream, FrameSize size);
+  explicit FrameConverter(const Window& window) : window_(window) {}
 
-  absl::Status Convert(AVFrame& frame, uint8_t* rgb);
+  // rgb: [height, width, 3].
+  absl::Status Convert(const AVFrame& decoded, const View& view, uint8_t* rgb);
 
  private:
-  absl::Status Scale(AVFrame& frame);
+  void PlanFilters(const AVFrame& frame, const View& view);
 
-  AVStream& stream_;
-  FrameSize size_;
-  // To display a frame: transpose, then flip.
-  bool transpose_ = false, flip_x_ = false, flip_y_ = false;
-  Owned<SwsContext> scaler_;
-  Owned<AVFrame> scaled_{av_frame_alloc()};
+  Window window_;
+  Flattener flattener_;
+  std::array<Plane, 3> planes_;
+  std::tuple<View, int, AVChromaLocation> planned_for_;  // With the pixel format.
 };
 
 }  // namespace vtrain::media

@@ -99,7 +99,7 @@ absl::Status Decode(const std::filesystem::path& path, const std::vector<int64_t
   VideoFile file;
   VT_RETURN_IF_ERROR(file.Open(path));
   if (seek && !file.Seek(timestamps[first])) return Damaged("cannot seek");
-  FrameConverter converter(file.stream(), size);
+  FrameConverter converter(Window{.size = size});
   for (int64_t counted = 0, next = first; next < end;) {
     VT_ASSIGN_OR_RETURN(AVFrame * frame, file.NextFrame());
     if (frame == nullptr) return Damaged("it ends before frame ", next);
@@ -112,7 +112,8 @@ absl::Status Decode(const std::filesystem::path& path, const std::vector<int64_t
     if (frame->decode_error_flags != 0 || (frame->flags & AV_FRAME_FLAG_CORRUPT) != 0) {
       return Damaged("frame ", number, " is damaged");
     }
-    if (uint8_t* rgb = destination(number)) VT_RETURN_IF_ERROR(converter.Convert(*frame, rgb));
+    if (uint8_t* rgb = destination(number))
+      VT_RETURN_IF_ERROR(converter.Convert(*frame, ViewOf(file.stream(), *frame, false), rgb));
     if (number == next) ++next;
   }
   return absl::OkStatus();
