@@ -9,6 +9,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   # Later Clangs mangle some templates differently from the GCC that built LibTorch and Abseil.
   list(APPEND VT_PLAIN_FLAGS -fclang-abi-compat=17)
 endif()
+if(VT_FUZZ)
+  list(APPEND VT_PLAIN_FLAGS -gline-tables-only -D_GLIBCXX_ASSERTIONS
+       -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+endif()
 # Without -fopenmp, at::parallel_for silently runs on one thread.
 set(VT_TENSOR_FLAGS ${VT_PLAIN_FLAGS} -fopenmp -DVT_TENSOR
     "-isystem${VT_TORCH_INCLUDE}/torch/csrc/api/include")
@@ -42,7 +46,9 @@ function(vt_precompile flags_variable)
   set(${flags_variable} ${${flags_variable}} "SHELL:-include-pch \"${stem}.pch\"" PARENT_SCOPE)
 endfunction()
 vt_precompile(VT_PLAIN_FLAGS)
-vt_precompile(VT_TENSOR_FLAGS)
+if(NOT VT_FUZZ)
+  vt_precompile(VT_TENSOR_FLAGS)
+endif()
 
 function(vt_configure target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "TENSOR" "" "SOURCES;DEPS")

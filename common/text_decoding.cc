@@ -1,6 +1,7 @@
 #include "common/text_decoding.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "common/status.h"
 #include "common/text.h"
@@ -15,6 +16,18 @@ constexpr size_t kLongestCharacter = 4;
 constexpr int kMostAccentsInARow = 3;
 // Bytes 0x80 to 0x9f, of which five mean nothing. The others are Unicode's.
 constexpr auto kWindows1252 = U"€\0‚ƒ„…†‡ˆ‰Š‹Œ\0Ž\0\0‘’“”•–—˜™š›œ\0žŸ"sv;
+
+// Eight bytes at a time, since nearly all of a large manifest passes through here.
+size_t CountPrintableAscii(std::string_view bytes) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  size_t count = 0;
+  for (uint64_t word = 0; count + sizeof word <= bytes.size(); count += sizeof word) {
+    std::memcpy(&word, &bytes[count], sizeof word);
+    if (((word | (word - ' ' * kOnes)) & 0x80 * kOnes) != 0) break;
+  }
+  while (count < bytes.size() && static_cast<signed char>(bytes[count]) >= ' ') ++count;
+  return count;
+}
 
 }  // namespace
 
@@ -40,8 +53,7 @@ void TextDecoder::Detect(std::string_view start) {
 }
 
 absl::Status TextDecoder::DecodeNarrow(std::string_view& bytes, std::string& text) {
-  const auto is_plain = [](unsigned char c) { return c >= ' ' && c < 0x80; };
-  if (const size_t plain = std::ranges::find_if_not(bytes, is_plain) - bytes.begin(); plain > 0) {
+  if (const size_t plain = CountPrintableAscii(bytes); plain > 0) {
     text.append(bytes, 0, plain);
     bytes.remove_prefix(plain);
     after_return_ = false;

@@ -78,7 +78,11 @@ FILES = {
     "markers": f"# A job\n---\n{JOB}name: >-\n  two\n  lines\n...\n---\n",
     "windows": JOB.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": (JOB + "name: café\n").encode("utf-16"),
-    "latin-1 comment": (JOB + "# café\n").encode("latin-1"),
+    "utf-16 without a mark": (JOB + "name: 🎬\n").encode("utf-16-be"),
+    "utf-32": (JOB + "name: 🎬\n").encode("utf-32"),
+    "windows-1252": (JOB + "name: café \N{EN DASH} 5 €\n").encode("cp1252"),
+    "old mac": JOB.replace("\n", "\r") + "name: a\n",
+    "two files joined": JOB.encode("utf-8-sig") + "name: a\n".encode("utf-8-sig"),
     "json": json.dumps({**AS_DICT, "name": "🎬 \\ud83c\\udfac é"}, indent="\t"),
     "tight json": json.dumps(AS_DICT, separators=(",", ":")).replace("/", "\\/"),
 }
@@ -152,6 +156,25 @@ def test_refuses_the_overrides_that_vtctl_refuses(vtctl, file, override, message
     assert message in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"# é\r\n{JOB}".encode() + b"# \xe9\n", "10: the file mixes UTF-8 with another encoding"),
+        (b"# \xe9\r" + f"{JOB}# é".encode(), "10: the file mixes UTF-8 with another encoding"),
+        (f"{JOB}name: кошка".encode("cp1251"), "9: the text is neither UTF-8 nor Windows-1252"),
+        (JOB.encode() + b"# \x81", "9: the text is neither UTF-8 nor Windows-1252"),
+        (JOB.encode("utf-16") + b"#", "9: the text is not valid UTF-16"),
+        (JOB.encode() + b"#\0", "9: the file is not text, since it holds a zero byte"),
+    ],
+    ids=range(6),
+)
+def test_refuses_the_encodings_that_vtctl_refuses(vtctl, file, text, message):
+    assert f"{file}:{message}" in vtctl(text, []).stderr
+    with pytest.raises(vtrain.InvalidError) as error:
+        vtrain.load_spec(file)
+    assert str(error.value) == f"{file}:{message}; save it as UTF-8"
+
+
 BOMB = ", ".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(20))
 CHAIN = ", ".join(f"a{n + 1}: &a{n + 1} [*a{n}]" for n in range(40))
 UNREADABLE = {
@@ -159,7 +182,6 @@ UNREADABLE = {
     "a second document": f"{JOB}---\n{JOB}",
     "indent with spaces, not tabs": JOB.replace("  clip", "\tclip"),
     ":9: not valid YAML: control characters": JOB + "name: \x07",
-    ":9: name: .* is not UTF-8 text": (JOB + "name: café").encode("latin-1"),
     "is larger than 1 MiB": JOB + "#" * (1 << 20),
     "expands to more than 1 MiB": with_config(f"{{a0: &a0 x, {BOMB}}}"),
     ":1: .*nest": "[" * 1_000_000,

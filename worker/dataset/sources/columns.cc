@@ -4,6 +4,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 #include <nlohmann/json.hpp>
 
 #include "common/status.h"
@@ -19,18 +20,20 @@ bool IsDigits(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
 }
 
-std::string FieldText(const Cell& cell, bool decimal_commas) {
+// 1,234 may be a thousand, except between semicolons: those are the mark of decimal commas.
+bool HasDecimalComma(std::string_view text, char delimiter) {
+  const size_t comma = delimiter == ',' ? std::string_view::npos : text.find(',');
+  if (comma == std::string_view::npos) return false;
+  const std::string_view fraction = text.substr(comma + 1);
+  return IsDigits(absl::StripPrefix(text.substr(0, comma), "-")) && IsDigits(fraction) &&
+         (delimiter == ';' || fraction.size() != 3);
+}
+
+std::string FieldText(const Cell& cell, char delimiter) {
   if (cell.kind == Cell::Kind::kList) return nlohmann::json(cell.items).dump();
-  const std::string_view text = Trim(cell.text);
-  std::string field(text);
-  if (const size_t comma = decimal_commas ? text.find(',') : std::string::npos;
-      comma != std::string::npos) {
-    const size_t sign = text.starts_with('-') ? 1 : 0;
-    if (IsDigits(text.substr(sign, comma - sign)) && IsDigits(text.substr(comma + 1))) {
-      field[comma] = '.';
-    }
-  }
-  return field;
+  std::string text(Trim(cell.text));
+  if (HasDecimalComma(text, delimiter)) std::ranges::replace(text, ',', '.');
+  return text;
 }
 
 }  // namespace
@@ -118,7 +121,7 @@ absl::Status FillSample(const Row& row, const Cell* media, const Cell* caption, 
     if (&cell == media || &cell == caption || cell.name.empty() || cell.empty()) continue;
     if (cell.kind == Cell::Kind::kBytes) continue;
     if (sample.fields.empty()) sample.fields.reserve(row.cells.size());
-    sample.fields.emplace_back(cell.name, FieldText(cell, row.decimal_commas));
+    sample.fields.emplace_back(cell.name, FieldText(cell, row.delimiter));
   }
   return absl::OkStatus();
 }

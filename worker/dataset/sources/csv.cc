@@ -59,7 +59,8 @@ absl::StatusOr<Header> FindHeader(const InputFile& file, const v1::Source& sourc
       const auto has = [&](const Column& column) {
         return std::ranges::any_of(cells, [&](const auto& cell) { return column.Matches(cell); });
       };
-      const std::pair score(has(captions), std::ssize(cells) - std::ranges::count(cells, ""));
+      const int64_t filled = std::ssize(cells) - std::ranges::count(cells, "");
+      const std::pair score(has(captions), std::min<int64_t>(filled, 2));
       if (std::ranges::any_of(cells, NamesMedia)) {
         is_data = true;
       } else if (has(media) && score > best_score) {
@@ -172,7 +173,7 @@ absl::Status ReadCsv(const InputFile& file, const v1::Source& source, Notes& not
   while (reader.line() + 1 < header.line && reader.NextLine()) {
   }
   Parser parser(reader, header.delimiter);
-  Row row{.decimal_commas = header.delimiter == ';'};
+  Row row{.delimiter = header.delimiter};
   VT_RETURN_IF_ERROR(parser.Next(row).status());
   while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
   for (Cell& cell : row.cells) cell.name = ColumnName(cell.text);
@@ -193,8 +194,7 @@ absl::Status ReadCsv(const InputFile& file, const v1::Source& source, Notes& not
       return reader.Error(
           row.number,
           absl::StrCat("the row has ", Counted(count, "cell"), " and the header ", width,
-                       "; put quotes around a cell that holds a line break or a '",
-                       Printable({&header.delimiter, 1}), "'"));
+                       "; put quotes around a cell that holds the delimiter or a line break"));
     }
     if (count < width)
       notes.Add("fewer cells than the header", absl::StrCat(file.path, ":", row.number));

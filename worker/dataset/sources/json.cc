@@ -6,6 +6,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/charconv.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <nlohmann/json.hpp>
 
@@ -61,7 +62,11 @@ class Parser {
     return text[0];
   }
 
-  bool Accept(char wanted) { return Next() == wanted && Take() == wanted; }
+  bool Accept(char wanted) {
+    if (Next() != wanted) return false;
+    reader_.Skip(1);
+    return true;
+  }
 
   template <typename Predicate>
   void TakeWhile(Predicate holds, std::string& taken) {
@@ -128,7 +133,9 @@ class Parser {
     TakeWhile([](char c) { return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '+'; },
               text);
     if (text.empty()) return Expected("a value");
-    if (std::ranges::all_of(text, absl::ascii_isdigit)) return true;
+    const auto is_digit = [](char c) { return absl::ascii_isdigit(c); };
+    const int64_t others = std::ssize(text) - std::ranges::count_if(text, is_digit);
+    if (is_digit(text[0]) && others == (absl::StrContains(text, '.') ? 1 : 0)) return true;
     double number = 0;
     const char* end = text.data() + text.size();
     return absl::from_chars(text.data(), end, number).ptr == end || text == "true" ||

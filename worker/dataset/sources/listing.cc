@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include "common/progress.h"
@@ -18,7 +17,9 @@ constexpr int64_t kSuspiciousRepeats = 1000;
 absl::Status Listing::Add(Sample sample, std::string problem) {
   progress::Tick();
   ++samples_;
-  if (!std::ranges::all_of(sample.name, absl::ascii_isascii)) sample.name = ValidUtf8(sample.name);
+  if (std::ranges::any_of(sample.name, [](unsigned char c) { return c >= 0x80; })) {
+    sample.name = ValidUtf8(sample.name);
+  }
   if (!problem.empty()) return listener_.on_sample(std::move(sample), Printable(problem));
 
   const size_t hash = std::hash<std::string>()(sample.name);

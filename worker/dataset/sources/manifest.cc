@@ -26,7 +26,7 @@ std::string FolderOf(const std::string& path) { return path.substr(0, path.rfind
 
 // Why a path, as it is written, can lead to no file here; or "".
 std::string_view Flaw(std::string_view path) {
-  if (std::ranges::any_of(path, absl::ascii_iscntrl)) {
+  if (std::ranges::any_of(path, [](unsigned char c) { return c < ' '; })) {
     return "the path holds a control character; in JSON, write a backslash twice";
   }
   const size_t colon = path.find(':');

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_join.h>
 #include <arrow/array.h>
 #include <arrow/io/file.h>
 #include <arrow/io/memory.h>
@@ -89,18 +90,19 @@ auto ValueAt(const arrow::Array& array, int64_t i) {
 
 void ReadValue(const arrow::Array& array, int64_t i, Cell& cell);
 
+bool IsText(const arrow::Array& array) {
+  return arrow::is_string(array.type_id()) || array.type_id() == arrow::Type::STRING_VIEW;
+}
+
 void ReadList(const arrow::Array& items, Cell& cell) {
-  const bool texts = arrow::is_string(items.type_id());
-  cell.kind = texts ? Cell::Kind::kList : Cell::Kind::kNested;
   for (int64_t i = 0; i < items.length(); ++i) {
     Cell item;
     ReadValue(items, i, item);
-    if (texts) {
-      cell.items.push_back(std::move(item.text));
-    } else {
-      absl::StrAppend(&cell.text, i == 0 ? "[" : ",", item.text,
-                      i + 1 == items.length() ? "]" : "");
-    }
+    cell.items.push_back(std::move(item.text));
+  }
+  cell.kind = IsText(items) || cell.items.empty() ? Cell::Kind::kList : Cell::Kind::kNested;
+  if (cell.kind == Cell::Kind::kNested) {
+    cell.text = absl::StrCat("[", absl::StrJoin(std::exchange(cell.items, {}), ","), "]");
   }
 }
 
@@ -123,6 +125,9 @@ void ReadValue(const arrow::Array& array, int64_t i, Cell& cell) {
         cell.text = ShortestDecimal(number);
       }
       return;
+    case arrow::Type::FLOAT:
+      if (std::isnan(ValueAt<arrow::FloatArray>(array, i))) return;
+      break;
     case arrow::Type::DICTIONARY: {
       const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
       return ReadValue(*coded.dictionary(), coded.GetValueIndex(i), cell);

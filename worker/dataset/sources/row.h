@@ -30,7 +30,7 @@ struct Cell {
 struct Row {
   int64_t number = 0;  // Its first line or, in Parquet, its place. Both count from 1.
   std::vector<Cell> cells;
-  bool decimal_commas = false;
+  char delimiter = ',';  // Any other leaves the comma free for decimals.
 };
 
 using RowSink = std::function<absl::Status(const Row&)>;

@@ -1,10 +1,8 @@
 #include "worker/dataset/sources/tar.h"
 
-#include <algorithm>
 #include <map>
 #include <memory>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
 #include <archive.h>
 #include <archive_entry.h>
@@ -79,19 +77,20 @@ media::Location Locate(const InputFile& file, const Member& member) {
           .size = member.size};
 }
 
-using Group = std::vector<const Member*>;
-
-// With dots in names, as in "take 2.0.mp4" and "take 2.1.mp4", one key covers several samples.
-// Each then takes what has its whole name, or else what has the bare key.
-const Member* Companion(const Group& group, const Member& media, FileKind kind) {
-  const Member* found = nullptr;
-  for (const Member* member : group) {
-    if (member->kind != kind) continue;
-    if (Stem(member->name) == Stem(media.name)) return member;
-    if (Stem(member->name) == media.key()) found = member;
+// The members that share a key.
+struct Group {
+  // With dots in names, as in "take 2.0.mp4" and "take 2.1.mp4", one key covers several samples.
+  // Each then takes what has its whole name, or else what has the bare key.
+  const Member* Companion(const Member& of, FileKind kind) const {
+    auto found = others.find({Stem(of.name), kind});
+    if (found == others.end()) found = others.find({of.key(), kind});
+    return found == others.end() ? nullptr : found->second;
   }
-  return found;
-}
+
+  std::vector<const Member*> videos;
+  std::vector<const Member*> images;
+  std::map<std::pair<std::string_view, FileKind>, const Member*> others;  // By stem.
+};
 
 class Shard {
  public:
@@ -100,19 +99,20 @@ class Shard {
   absl::Status Describe(const Group& group, const Member& media, Sample& sample) {
     if (!media.whole) return Invalid("it is stored as a link or with holes; ", kRepack);
     Row row;
-    if (const Member* json = Companion(group, media, FileKind::kJson)) {
+    if (const Member* json = group.Companion(media, FileKind::kJson)) {
       VT_ASSIGN_OR_RETURN(TextReader reader, Read(*json));
       VT_RETURN_IF_ERROR(ReadJson(reader, [&](const Row& read) {
         row.cells.insert(row.cells.end(), read.cells.begin(), read.cells.end());
         return absl::OkStatus();
       }));
     }
-    // As in KEY.caption.txt.
-    const bool alone = std::ranges::count_if(group, IsMedia, &Member::kind) == 1;
-    const Member* text = Companion(group, media, FileKind::kText);
-    for (const Member* member : alone ? group : Group()) {
-      if (member->kind != FileKind::kText || member == text) continue;
-      VT_RETURN_IF_ERROR(AddCell(*member, Stem(member->name).substr(media.key().size()), row));
+    const Member* text = group.Companion(media, FileKind::kText);
+    if (group.videos.size() + group.images.size() == 1) {
+      // As in KEY.caption.txt.
+      for (const auto& [stem_and_kind, member] : group.others) {
+        if (member->kind != FileKind::kText || member == text) continue;
+        VT_RETURN_IF_ERROR(AddCell(*member, stem_and_kind.first.substr(media.key().size()), row));
+      }
     }
     if (text != nullptr) VT_RETURN_IF_ERROR(AddCell(*text, "txt", row));
     const Cell* caption = text != nullptr ? &row.cells.back() : nullptr;
@@ -152,19 +152,24 @@ absl::Status ListTar(const std::string& path, const std::string& name, Listing& 
   VT_ASSIGN_OR_RETURN(const std::vector<Member> members, ReadMembers(file));
   // A key's members need not be neighbours: `tar` packs a folder in any order.
   std::map<std::string_view, Group> groups;
-  for (const Member& member : members) groups[member.key()].push_back(&member);
+  for (const Member& member : members) {
+    Group& group = groups[member.key()];
+    if (IsMedia(member.kind)) {
+      (member.kind == FileKind::kVideo ? group.videos : group.images).push_back(&member);
+    } else if (member.kind == FileKind::kText || member.kind == FileKind::kJson) {
+      group.others[{Stem(member.name), member.kind}] = &member;
+    }
+  }
   Shard shard(file, listing);
   for (const auto& [key, group] : groups) {
-    const bool has_video = std::ranges::count(group, FileKind::kVideo, &Member::kind) > 0;
-    int count = 0;
-    for (const Member* member : group) {
-      if (!IsMedia(member->kind)) continue;
+    if (!group.videos.empty() && !group.images.empty()) {
+      listing.notes.Add("an image with the key of a video is not used",
+                        absl::StrCat(name, "/", group.images.front()->name));
+    }
+    const std::vector<const Member*>& media = group.videos.empty() ? group.images : group.videos;
+    for (const Member* member : media) {
       Sample sample{.media = Locate(file, *member), .name = absl::StrCat(name, "/", member->name)};
-      if (has_video && member->kind == FileKind::kImage) {
-        listing.notes.Add("an image with the key of a video is not used", sample.name);
-        continue;
-      }
-      if (++count > 1) {
+      if (media.size() > 1) {
         listing.notes.Add("shares its key, which ends at the first dot, with another sample",
                           sample.name);
       }

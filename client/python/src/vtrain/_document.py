@@ -15,6 +15,7 @@ from pathlib import Path
 
 import yaml
 
+from vtrain import _encoding
 from vtrain._errors import InvalidError
 
 MAX_BYTES = 1 << 20
@@ -64,8 +65,7 @@ def read_file(path: Path) -> Node:
         raise invalid(str(path), error.strerror or str(error)) from None
     if len(data) > MAX_BYTES:
         raise invalid(str(path), "is larger than 1 MiB")
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    return parse(text, lambda line: f"{path}:{line + 1}")
+    return parse(_encoding.decode(data, str(path)), lambda line: f"{path}:{line + 1}")
 
 
 def parse(text: str, origin_of: Callable[[int], str]) -> Node:

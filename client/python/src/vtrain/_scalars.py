@@ -33,8 +33,8 @@ def from_text(field: FieldDescriptor, text: str) -> str | bool | int | float:
 
 
 def utf8(text: str) -> str:
-    # What undecodable bytes become in files, and in paths and arguments.
-    if re.search("[\ufffd\ud800-\udfff]", text):
+    # What undecodable bytes become in paths and arguments.
+    if re.search("[\ud800-\udfff]", text):
         raise ValueError(f"{text!r} is not UTF-8 text")
     return text
 

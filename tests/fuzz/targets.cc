@@ -1,0 +1,82 @@
+#include "tests/fuzz/targets.h"
+
+#include <filesystem>
+#include <fstream>
+
+#include <absl/log/check.h>
+
+#include "common/spec_loader.h"
+#include "common/spec_rules.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "tests/support/temporary_folder.h"
+#include "worker/dataset/sources/sources.h"
+
+namespace vtrain::fuzz {
+namespace {
+
+std::string Write(const std::string& name, std::string_view bytes) {
+  static const test::TemporaryFolder folder;
+  const std::filesystem::path path = folder.path() / name;
+  std::filesystem::remove(path);  // ext4 syncs a file that is truncated and written again.
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+void CheckUtf8(std::string_view text) { CHECK_EQ(ValidUtf8(text), text); }
+
+absl::Status List(const std::string& path) {
+  constexpr int kEnoughSamples = 1000;  // A few bytes of Parquet can hold billions of rows.
+  v1::Source source;
+  source.set_path(path);
+  int samples = 0;
+  const auto check = [&](const dataset::Sample& sample, const std::string& problem) {
+    CHECK(!sample.name.empty());
+    CheckUtf8(sample.name);
+    CheckUtf8(problem);
+    for (const std::string& caption : sample.captions) CheckUtf8(caption);
+    for (const auto& [name, text] : sample.fields) {
+      CheckUtf8(name);
+      CheckUtf8(text);
+    }
+    const media::Location& where = sample.media;
+    if (where.kind == media::Location::Kind::kByteRange && problem.empty()) {
+      CHECK_LE(where.offset + where.size, static_cast<int64_t>(std::filesystem::file_size(path)));
+    }
+    if (where.kind == media::Location::Kind::kTableCell) {
+      VT_RETURN_IF_ERROR(dataset::ReadTableCell(where).status());
+    }
+    return ++samples < kEnoughSamples ? absl::OkStatus() : absl::CancelledError();
+  };
+  const absl::Status listed = dataset::ListSamples(source, {check, CheckUtf8});
+  CHECK(samples > 0 || !listed.ok());
+  CheckUtf8(listed.message());
+  return listed;
+}
+
+absl::Status LoadSpec(const std::string& path) {
+  VT_ASSIGN_OR_RETURN(const spec::LoadedSpec loaded, spec::Load(path));
+  const absl::StatusOr<v1::JobSpec> resolved = spec::Resolve(loaded.spec);
+  if (!resolved.ok()) return loaded.Locate(resolved.status());
+  // The server parses and resolves again what a client has resolved.
+  v1::JobSpec received;
+  CHECK(received.ParseFromString(resolved->SerializeAsString()));
+  CHECK_OK(spec::Resolve(received).status());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Run(std::string_view target, std::string_view input) {
+  if (target == "spec") return LoadSpec(Write("job.yaml", input));
+  if (target == "lists") {
+    const std::string_view paths = input.substr(0, input.find('|'));
+    Write("prompts.txt", input.substr(std::min(paths.size() + 1, input.size())));
+    return List(Write("videos.txt", paths));
+  }
+  CHECK(target == "csv" || target == "json" || target == "parquet" || target == "tar")
+      << "no fuzzer is named '" << target << "'";
+  return List(Write(absl::StrCat("input.", target), input));
+}
+
+}  // namespace vtrain::fuzz
