@@ -64,8 +64,11 @@ Column::Column(std::string_view key, const std::string& chosen, std::vector<Name
 }
 
 int Column::Rank(std::string_view name) const {
-  const auto found = std::ranges::find(names_, name, &Name::text);
-  return found == names_.end() ? 0 : found->rank;
+  for (const Name& known : names_) {
+    // The first letter spares most comparisons, of which a large manifest has many millions.
+    if (name.starts_with(known.text[0]) && name == known.text) return known.rank;
+  }
+  return 0;
 }
 
 absl::StatusOr<const Cell*> Column::Find(const Row& row) {

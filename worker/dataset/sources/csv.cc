@@ -72,8 +72,8 @@ absl::StatusOr<Header> FindHeader(const InputFile& file, const v1::Source& sourc
       last_above_data = *line;
       last_line = reader.line();
     }
-    // A title may also name a file, so only data below a header ends the search.
-    if ((is_data && best.line > 0) || reader.line() == kLinesSearchedForHeader) break;
+    // A title may also name a file, so only data below several names ends the search.
+    if ((is_data && best_score.second > 1) || reader.line() == kLinesSearchedForHeader) break;
   }
   if (best.line > 0) return best;
   if (last_above_data.empty()) return reader.Error(1, "the file is empty");

@@ -23,7 +23,7 @@ absl::Status Listing::Add(Sample sample, std::string problem) {
   if (!problem.empty()) return listener_.on_sample(std::move(sample), Printable(problem));
 
   const size_t hash = std::hash<std::string>()(sample.name);
-  if (std::exchange(names_[hash % names_.size()], hash) == hash) {
+  if (std::exchange(names_[hash % kNameSlots], hash) == hash) {
     notes.Add("listed more than once, and used as often", sample.name);
   }
   if (sample.captions.empty()) {
@@ -38,7 +38,7 @@ absl::Status Listing::Add(Sample sample, std::string problem) {
 // A majority vote in each slot, which never counts too many.
 void Listing::WatchCaption(const std::string& caption) {
   const size_t hash = std::hash<std::string>()(caption);
-  CaptionCount& slot = captions_[hash % captions_.size()];
+  CaptionCount& slot = captions_[hash % kCaptionSlots];
   if (slot.count == 0) slot.hash = hash;
   slot.count += slot.hash == hash ? 1 : -1;
   if (slot.count > commonest_count_) {

@@ -31,6 +31,9 @@ class Listing {
   bool used_frames_fps = false;
 
  private:
+  static constexpr size_t kNameSlots = 1 << 17;
+  static constexpr size_t kCaptionSlots = 1 << 12;
+
   struct CaptionCount {
     size_t hash = 0;
     int64_t count = 0;
@@ -43,8 +46,8 @@ class Listing {
   bool any_caption_ = false;
   Notes if_any_caption_;
   // Newer hashes push older ones out, so in a large dataset some repeats go uncounted.
-  std::vector<size_t> names_ = std::vector<size_t>(1 << 17);
-  std::vector<CaptionCount> captions_ = std::vector<CaptionCount>(1 << 12);
+  std::vector<size_t> names_ = std::vector<size_t>(kNameSlots);
+  std::vector<CaptionCount> captions_ = std::vector<CaptionCount>(kCaptionSlots);
   std::string commonest_caption_;
   int64_t commonest_count_ = 0;
 };
