@@ -21,8 +21,7 @@ from torchcodec.transforms import CenterCrop, Resize
 
 FRAMES = 17
 SIZE = 256
-# In levels of 255. torchcodec scales bilinearly, and reads untagged HD video as BT.601, not BT.709.
-LARGEST_MEAN_DIFFERENCE = 5
+LARGEST_MEAN_DIFFERENCE = 3  # Of 255. torchcodec scales bilinearly, and vtrain bicubically.
 COPIES = 40  # More files than a decoder keeps open.
 
 
@@ -92,7 +91,7 @@ class Torchcodec:
             return frames
         # Cropping first saves work, and on bytes with channels last, this scaler is vectorised.
         side = min(frames.shape[2:])
-        top, left = ((length - side) // 2 for length in frames.shape[2:])
+        top, left = (round(round((length - SIZE) / 2) * side / SIZE) for length in self._cover)
         square = frames[:, :, top : top + side, left : left + side]
         return torch.nn.functional.interpolate(square, SIZE, mode="bilinear", antialias=True)
 
@@ -110,6 +109,11 @@ def rate(
 
 
 def check_pixels(pool: Pool, peers: list[Torchcodec], clip: Clip, scratch: Path) -> float:
+    # The files do not state their colour matrix, and for HD video the two sides guess differently.
+    tagged = scratch / f"tagged-{clip.path.name}"
+    tag = ["-c", "copy", "-bsf:v", "h264_metadata=matrix_coefficients=1"]
+    subprocess.run(["ffmpeg", "-v", "error", "-i", clip.path, *tag, tagged], check=True)
+    clip = Clip(tagged, clip.first)
     pool.decode([clip], scratch / "clip")
     ours = torch.frombuffer(bytearray((scratch / "clip").read_bytes()), dtype=torch.uint8)
     ours = ours.view(FRAMES, SIZE, SIZE, 3).permute(0, 3, 1, 2).float()

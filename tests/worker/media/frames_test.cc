@@ -18,8 +18,11 @@ class FramesTest : public MediaFixture {
 
   // Sequential decoding agrees with FFmpeg, and every seek, in any order, exactly with that.
   static void ExpectEveryClipIsRight(const fs::path& path, std::string_view chroma = "left") {
+    ExpectEveryClipMatches(path, Oracle(path, Scale("64:48", chroma)));
+  }
+
+  static void ExpectEveryClipMatches(const fs::path& path, const std::string& oracle) {
     SCOPED_TRACE(path.filename());
-    const std::string oracle = Oracle(path, Scale("64:48", chroma));
     const int frames = static_cast<int>(oracle.size() / kNative.bytes());
     ASSERT_EQ(Must(Probe(path)).frames, frames);
     const std::string all = Must(Read(path, {.frames = frames, .size = kNative}));
@@ -108,7 +111,8 @@ TEST_F(FramesTest, FollowsAStreamWhoseSizeChangesAndWhoseClockStartsAgain) {
   const Info info = Must(Probe(joined));
   EXPECT_EQ(info.width, 64);
   EXPECT_EQ(info.duration, (Rational{4, 5}));
-  ExpectEveryClipIsRight(joined);
+  const std::string scale = Scale("64:48", "left");
+  ExpectEveryClipMatches(joined, Oracle(Path("a.ts"), scale) + Oracle(Path("b.ts"), scale));
 }
 
 TEST_F(FramesTest, ResamplesByExactTimesWhateverTheContainerRoundsThemTo) {
