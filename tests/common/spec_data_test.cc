@@ -26,8 +26,8 @@ void ExpectRefused(const std::string& keys, const std::string& start) {
 }
 
 std::vector<std::string> Sizes(const std::string& name, int grid = 16) {
-  const v1::JobSpec spec = Must(
-      DataSpec(absl::StrCat("bucket_grid: ", grid, ", bucket_config: {'", name, "': {1: [1, 1]}}")));
+  const std::string config = "bucket_config: {'" + name + "': {1: [1, 1]}}";
+  const v1::JobSpec spec = Must(DataSpec(absl::StrCat(config, ", bucket_grid: ", grid)));
   const std::vector<BucketResolution> resolutions = Must(ParseBucketConfig(spec.data()));
   std::vector<std::string> sizes;
   for (const Aspect& aspect : resolutions.front().aspects) {
@@ -43,7 +43,7 @@ TEST(FrameRate, RoundedNtscRatesMeanTheExactOnes) {
       {"23.976", {24000, 1001}}, {"23.98", {24000, 1001}},  {"29.97", {30000, 1001}},
       {"59.94", {60000, 1001}},  {"14.985", {15000, 1001}}, {"24000/1001", {24000, 1001}}};
   for (const auto& [text, rate] : cases) EXPECT_EQ(Must(ParseFrameRate(text)), rate) << text;
-  for (const char* text : {"0", "-1", "1/0", "0/1", "-1/-1", "nan", "inf", "1e9", "fast", "1/2/3"}) {
+  for (const char* text : {"0", "-1", "1/0", "0/1", "-1/-1", "nan", "inf", "1e9", "x", "1/2/3"}) {
     EXPECT_TRUE(FailsWith(ParseFrameRate(text), "expected a rate")) << text;
   }
 }
@@ -77,8 +77,8 @@ TEST(DataSection, RefusesKeysThatContradictOrDoNothing) {
       {"validation: [{path: /b, layout: tree, frames_fps: 8}]", "data.validation[0].frames_fps: "},
   };
   for (const auto& [keys, start] : cases) ExpectRefused(kClip + keys, start);
-  for (const char* key : {"batch_size", "min_frames", "image_batch_size", "length_step"}) {
-    ExpectRefused(absl::StrCat(kBuckets, key, ": 2"), absl::StrCat("data.", key, ": has no effect"));
+  for (const std::string key : {"batch_size", "min_frames", "image_batch_size", "length_step"}) {
+    ExpectRefused(kBuckets + key + ": 2", "data." + key + ": has no effect");
   }
   ExpectRefused(absl::StrCat(kBuckets, "image_ratio: 0.5"), "data.image_ratio: has no effect");
   ExpectRefused("bucket_config: {64px: {1: [1, 1]}}, max_fps: 8", "data.max_fps: has no effect");
@@ -115,9 +115,9 @@ constexpr const char* kEveryForm = R"yaml(bucket_config: {
 TEST(BucketConfig, ReadsListsTuplesAndEntriesThatAreOff) {
   const auto resolutions = Must(ParseBucketConfig(Must(DataSpec(kEveryForm)).data()));
   ASSERT_EQ(resolutions.size(), 2);
+  const auto off = [](int frames) { return FieldsAre(frames, 0, 0, 0); };
   EXPECT_THAT(resolutions[0].lengths,
-              ElementsAre(FieldsAre(81, 0, 0, 0), FieldsAre(65, 0, 0, 0), FieldsAre(49, 0, 0, 0),
-                          FieldsAre(33, 0, 0, 0), FieldsAre(17, 0, 0, 0), FieldsAre(9, 1e-7, 0, 1)));
+              ElementsAre(off(81), off(65), off(49), off(33), off(17), FieldsAre(9, 1e-7, 0, 1)));
   EXPECT_THAT(resolutions[1].lengths,
               ElementsAre(FieldsAre(204, 1, 0.1, 2), FieldsAre(102, 0.5, 0.33, 5),
                           FieldsAre(51, 0.5, 0, 8), FieldsAre(1, 1, 0, 475)));
@@ -160,9 +160,8 @@ TEST(BucketConfig, SurvivesBeingWrittenAndGuardsAResume) {
                                            "data.clip={frames: 1, height: 8, width: 8}"})));
   EXPECT_TRUE(FailsWith(CheckResumable(before, reread({"data.bucket_config.144p={1: [1, 2]}"})),
                         "data.bucket_config.144p: differs"));
-  EXPECT_TRUE(
-      FailsWith(CheckResumable(Must(DataSpec(kClip)), Must(DataSpec(kClip, {"data.clip.frames=5"}))),
-                "data.clip.frames: differs"));
+  const v1::JobSpec shorter = Must(DataSpec(kClip, {"data.clip.frames=5"}));
+  EXPECT_TRUE(FailsWith(CheckResumable(Must(DataSpec(kClip)), shorter), "clip.frames: differs"));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include "worker/dataset/plan/frame_sampler.h"
 #include "worker/dataset/plan/planner.h"
-#include "worker/dataset/plan/screen.h"
+#include "worker/dataset/plan/sifter.h"
 
 namespace vtrain::dataset {
 
@@ -10,7 +10,7 @@ std::vector<Clip> PlanEvaluation(const v1::JobSpec& spec, std::span<const Item> 
   const v1::Clip& shape = spec.data().clip();
   if (!shape.has_frames()) return {};
   const FrameSampler sampler(spec.data());
-  const std::vector<int32_t> usable = Screen(spec.data(), /*validation=*/true).Sift(items).usable;
+  const std::vector<int32_t> usable = Sifter(spec.data(), /*validation=*/true).Sift(items).usable;
   const auto windows = [&](int32_t item) {
     return sampler.LongestClip(items[item]) / shape.frames();
   };

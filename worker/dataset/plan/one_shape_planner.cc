@@ -4,7 +4,7 @@
 #include "worker/dataset/plan/draws.h"
 #include "worker/dataset/plan/epoch_cache.h"
 #include "worker/dataset/plan/planners.h"
-#include "worker/dataset/plan/screen.h"
+#include "worker/dataset/plan/sifter.h"
 
 namespace vtrain::dataset {
 namespace {

@@ -6,8 +6,8 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/dataset/plan/planners.h"
-#include "worker/dataset/plan/screen.h"
 #include "worker/dataset/plan/shapes.h"
+#include "worker/dataset/plan/sifter.h"
 
 namespace vtrain::dataset {
 namespace {
@@ -63,7 +63,7 @@ absl::StatusOr<std::unique_ptr<Planner>> PlanClipsAndImages(const v1::Data& data
 absl::StatusOr<std::unique_ptr<Planner>> Planner::Create(const v1::JobSpec& spec,
                                                          std::span<const Item> items) {
   const v1::Data& data = spec.data();
-  auto [usable, dropped] = Screen(data, /*validation=*/false).Sift(items);
+  auto [usable, dropped] = Sifter(data, /*validation=*/false).Sift(items);
   if (usable.empty()) return NothingUsable(std::ssize(items), dropped);
   Basis basis{.items = items,
               .sampler = FrameSampler(data),

@@ -71,7 +71,7 @@ class Planner {
 };
 
 // Why the spec can never take a clip from the item, or "". `validation` asks about `data.clip`.
-// It reads the spec each time; for many items, keep a Screen.
+// It reads the spec each time; for many items, keep a Sifter.
 std::string WhyUnusable(const v1::JobSpec& spec, const Item& item, bool validation);
 
 // At most `eval.max_clips` clips of shape `data.clip` that do not overlap, shared evenly among the

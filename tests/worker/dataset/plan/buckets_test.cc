@@ -17,7 +17,9 @@ std::string Buckets(const std::string& config) { return "bucket_config: {" + con
 
 std::map<std::string, int64_t> ClipsByBucket(const Plan& plan) {
   std::map<std::string, int64_t> clips;
-  for (const auto& bucket : plan.planner->Summary().buckets) clips[bucket.shape.name] = bucket.clips;
+  for (const auto& bucket : plan.planner->Summary().buckets) {
+    clips[bucket.shape.name] = bucket.clips;
+  }
   return clips;
 }
 

@@ -12,17 +12,20 @@
 namespace vtrain::dataset {
 namespace {
 
-const std::string kBuckets =
-    "bucket_config: {128px: {1: [1, 5], 5: [1, 3], 17: [[0.9, 0.3], 2]},"
-    "                256px: {1: [0.5, 2], 9: [0.6, 2], 33: [0, None]}}, ";
-const std::string kLengths = absl::StrCat(kClip, "min_frames: 3, length_step: 2, batch_size: 2, ");
-const std::string kKinds[] = {absl::StrCat(kClip, "batch_size: 3, fps: 23.976, crop: random"),
-                              absl::StrCat(kClip, "frame_stride: 2, max_frame_stride: 5"),
-                              absl::StrCat(kClip, "image_ratio: 0.3, max_fps: 16"),
-                              kLengths + "max_frame_stride: 3",
-                              kLengths + "length_order: in_turn, image_ratio: 0.6, fps: 12",
-                              kBuckets + "max_fps: 24, crop: random",
-                              kBuckets + "fps: 10"};
+std::vector<std::string> Kinds() {
+  const std::string clip = kClip;
+  const std::string lengths = clip + "min_frames: 3, length_step: 2, batch_size: 2, ";
+  const std::string buckets =
+      "bucket_config: {128px: {1: [1, 5], 5: [1, 3], 17: [[0.9, 0.3], 2]},"
+      "                256px: {1: [0.5, 2], 9: [0.6, 2], 33: [0, None]}}, ";
+  return {clip + "batch_size: 3, fps: 23.976, crop: random",
+          clip + "frame_stride: 2, max_frame_stride: 5",
+          clip + "image_ratio: 0.3, max_fps: 16",
+          lengths + "max_frame_stride: 3",
+          lengths + "length_order: in_turn, image_ratio: 0.6, fps: 12",
+          buckets + "max_fps: 24, crop: random",
+          buckets + "fps: 10"};
+}
 
 std::vector<Item> RandomItems(RandomKey seed) {
   std::vector<Item> items{Video(200)};
@@ -172,7 +175,7 @@ TEST_P(Properties, AFarPositionNeedsNoEarlierEpoch) {
   ExpectInsideItsVideo(plan, plan.planner->At(position, 0).clips.at(0));
 }
 
-INSTANTIATE_TEST_SUITE_P(Plan, Properties, testing::ValuesIn(kKinds));
+INSTANTIATE_TEST_SUITE_P(Plan, Properties, testing::ValuesIn(Kinds()));
 
 }  // namespace
 }  // namespace vtrain::dataset

@@ -1,4 +1,4 @@
-// The values here were recorded from the planner that wrote released checkpoints. Never change them.
+// These values were recorded from the planner that wrote released checkpoints. Never change them.
 #include <gtest/gtest.h>
 
 #include "tests/worker/dataset/plan/plans.h"

@@ -1,4 +1,4 @@
-#include "worker/dataset/plan/screen.h"
+#include "worker/dataset/plan/sifter.h"
 
 #include <algorithm>
 #include <limits>
@@ -13,7 +13,7 @@
 
 namespace vtrain::dataset {
 
-Screen::Screen(const v1::Data& data, bool validation)
+Sifter::Sifter(const v1::Data& data, bool validation)
     : sampler_(data), mixes_images_(!validation && data.image_ratio() > 0) {
   if (validation) {
     shortest_clip_ = data.clip().frames();
@@ -24,12 +24,12 @@ Screen::Screen(const v1::Data& data, bool validation)
   }
 }
 
-std::string Screen::WhyUnusable(const Item& item) const {
+std::string Sifter::WhyUnusable(const Item& item) const {
   const std::optional<Obstacle> obstacle = Examine(item);
   return obstacle ? Describe(*obstacle, obstacle->has) : "";
 }
 
-Screen::Result Screen::Sift(std::span<const Item> items) const {
+Sifter::Result Sifter::Sift(std::span<const Item> items) const {
   struct Group {
     Obstacle least;
     int64_t has_at_most = 0;
@@ -57,7 +57,7 @@ Screen::Result Screen::Sift(std::span<const Item> items) const {
   return result;
 }
 
-std::optional<Screen::Obstacle> Screen::Examine(const Item& item) const {
+std::optional<Sifter::Obstacle> Sifter::Examine(const Item& item) const {
   const int64_t frames = sampler_.LongestClip(item);
   if (buckets_) {
     if (buckets_->Choose(item, frames, std::nullopt)) return std::nullopt;
@@ -68,7 +68,7 @@ std::optional<Screen::Obstacle> Screen::Examine(const Item& item) const {
                     : TooShort(item, shortest_clip_);
 }
 
-Screen::Obstacle Screen::WhyInNoBucket(const Item& item) const {
+Sifter::Obstacle Sifter::WhyInNoBucket(const Item& item) const {
   constexpr int64_t kNone = std::numeric_limits<int64_t>::max();
   const int64_t pixels = int64_t{item.height} * item.width;
   int64_t fewest_pixels = kNone;
@@ -86,12 +86,12 @@ Screen::Obstacle Screen::WhyInNoBucket(const Item& item) const {
   return {Cause::kNeverKept};
 }
 
-Screen::Obstacle Screen::TooShort(const Item& item, int64_t clip_frames) const {
+Sifter::Obstacle Sifter::TooShort(const Item& item, int64_t clip_frames) const {
   const int32_t stride = sampler_.SmallestStride(item);
   return {Cause::kTooShort, sampler_.Frames(item), (clip_frames - 1) * stride + 1, stride};
 }
 
-std::string Screen::Describe(const Obstacle& obstacle, int64_t has_at_most) const {
+std::string Sifter::Describe(const Obstacle& obstacle, int64_t has_at_most) const {
   const std::string it_has =
       absl::StrCat("it has ", obstacle.has < has_at_most ? absl::StrCat(obstacle.has, " to ") : "");
   const double fps = sampler_.fps().value();
@@ -134,7 +134,7 @@ void AddUnlucky(EpochSummary& summary, std::string reason, std::span<const int32
 }
 
 std::string WhyUnusable(const v1::JobSpec& spec, const Item& item, bool validation) {
-  return Screen(spec.data(), validation).WhyUnusable(item);
+  return Sifter(spec.data(), validation).WhyUnusable(item);
 }
 
 }  // namespace vtrain::dataset

@@ -13,7 +13,7 @@
 namespace vtrain::dataset {
 
 // Tells the items from which a resolved spec can take a clip, and why it cannot from the others.
-class Screen {
+class Sifter {
  public:
   struct Result {
     std::vector<int32_t> usable;
@@ -21,7 +21,7 @@ class Screen {
   };
 
   // `validation` asks about `data.clip`.
-  Screen(const v1::Data& data, bool validation);
+  Sifter(const v1::Data& data, bool validation);
 
   // "" for a usable item.
   std::string WhyUnusable(const Item& item) const;
