@@ -67,10 +67,10 @@ TEST(Evaluation, IsCentredAtTheSmallestStrideAndFullLength) {
 Plan Weighted(const std::string& first, const std::string& second) {
   std::vector<Item> items(7, Video(9));
   for (const int i : {1, 3, 5}) items[i].source = 1;
-  return {kClip,
-          items,
-          {"data.train[0].weight=" + first, "data.train[1].path=/b",
-           "data.train[1].weight=" + second}};
+  return {
+      kClip,
+      items,
+      {"data.train[0].weight=" + first, "data.train[1].path=/b", "data.train[1].weight=" + second}};
 }
 
 TEST(Weights, WholeOnesAreMetInEveryEpoch) {
