@@ -142,13 +142,14 @@ def compare(options: argparse.Namespace, video: Path, scratch: Path) -> None:
                 for peer in peers:
                     theirs[peer.name].append(rate(peer.decode_all, time.process_time, clips))
             means = {name: statistics.harmonic_mean(rates) for name, rates in theirs.items()}
-            own, best = statistics.harmonic_mean(ours), max(means, key=means.__getitem__)
-            ratios = [a / b for a, b in zip(ours, theirs[best], strict=True)]
-            print(
-                f"  {label}: vtrain {own:.1f}, torchcodec {means[best]:.1f} ({best};"
-                f" its slowest way {min(means.values()):.1f}),"
-                f" {own / means[best]:.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-            )
+            own = statistics.harmonic_mean(ours)
+            print(f"  {label}: vtrain {own:.1f}")
+            for name in sorted(means, key=means.__getitem__, reverse=True):
+                ratios = [a / b for a, b in zip(ours, theirs[name], strict=True)]
+                print(
+                    f"    torchcodec ({name}) {means[name]:.1f}: vtrain is {own / means[name]:.2f}x"
+                    f" as fast ({min(ratios):.2f} to {max(ratios):.2f})"
+                )
 
 
 def measure_start_and_memory(program: Path, scratch: Path) -> None:
@@ -182,7 +183,7 @@ def main() -> None:
     torch.set_num_threads(1)
     print(
         f"Random {FRAMES}x{SIZE}x{SIZE} clips per CPU-second, on one thread;"
-        f" torchcodec {torchcodec.__version__} in the fastest of four ways"
+        f" torchcodec {torchcodec.__version__} in four ways, the fastest first"
     )
     with tempfile.TemporaryDirectory() as scratch:
         for name in ("bigbuckbunny.mp4", "bikes.mp4"):

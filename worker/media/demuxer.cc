@@ -63,6 +63,7 @@ absl::Status Demuxer::OpenContainer() {
   constexpr int kBufferBytes = 1 << 16;
   static std::once_flag quiet;
   std::call_once(quiet, av_log_set_level, AV_LOG_QUIET);
+  stream_ = nullptr;
   file_.reset();
   position_ = packets_read_ = 0;
   io_.reset(avio_alloc_context(static_cast<uint8_t*>(av_malloc(kBufferBytes)), kBufferBytes, 0,
@@ -90,7 +91,8 @@ absl::Status Demuxer::Open() {
   is_still_ = format.ends_with("_pipe");
   // An MP4's tables say all, and Skim leaves nothing to parse.
   if (is_mp4_) file_->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
-  if (!is_still_) {
+  // This decodes some frames, only to drop them.
+  if (!is_still_ && !is_mp4_) {
     VT_RETURN_IF_ERROR(Check(avformat_find_stream_info(file_.get(), nullptr), "read its streams"));
   }
   VT_RETURN_IF_ERROR(ChooseStream());
@@ -108,7 +110,6 @@ absl::Status Demuxer::Open() {
 }
 
 absl::Status Demuxer::ChooseStream() {
-  stream_ = nullptr;
   for (AVStream* stream : std::span(file_->streams, file_->nb_streams)) {
     stream->discard = AVDISCARD_ALL;
     if (IsVideo(*stream) && (stream_ == nullptr || Rank(*stream) > Rank(*stream_))) {
@@ -190,7 +191,7 @@ bool Demuxer::Jump(std::span<const PacketPlace> places, int number) {
 }
 
 absl::StatusOr<AVPacket*> Demuxer::Seek(std::span<const PacketPlace> places, int number) {
-  if (Jump(places, number)) return packet_.get();
+  if (stream_ != nullptr && Jump(places, number)) return packet_.get();
   VT_RETURN_IF_ERROR(Open());
   while (packets_read_ <= number) {
     VT_ASSIGN_OR_RETURN(const AVPacket* packet, Next());

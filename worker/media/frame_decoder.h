@@ -21,6 +21,8 @@ class FrameDecoder {
   absl::Status Decode(AVPacket& packet, int number, bool wanted, const Sink& sink);
   // Passes on the frames that were held back. Nothing can be decoded afterwards.
   absl::Status Finish(const Sink& sink);
+  // Whether the stream has said, so far, that frames may be stored out of the order of display.
+  bool reorders() const { return codec_->has_b_frames > 0; }
 
  private:
   absl::Status Send(const AVPacket* packet, const Sink& sink);

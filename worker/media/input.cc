@@ -28,7 +28,7 @@ absl::StatusOr<Input> Input::OfFile(const std::string& path) {
   if (number < 0) return OpenError(errno);
   Input input;
   input.file_ = FileDescriptor(number, path);
-  struct stat status {};
+  struct stat status{};
   if (fstat(number, &status) != 0) return OpenError(errno);
   if (!S_ISREG(status.st_mode)) return Damaged("it is not a regular file");
   input.size_ = status.st_size;

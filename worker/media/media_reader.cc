@@ -21,7 +21,7 @@ absl::Status MediaReader::Decode(const Location& location, const Window& window,
 }
 
 absl::StatusOr<Footage*> MediaReader::Find(const Location& location) {
-  struct stat file {};
+  struct stat file{};
   if (stat(location.path.c_str(), &file) != 0) return OpenError(errno);
   Entry entry{
       location,

@@ -65,7 +65,8 @@ Rational StatedRate(AVStream& stream) {
 
 class Indexer {
  public:
-  explicit Indexer(Demuxer& demuxer) : demuxer_(demuxer) {}
+  Indexer(Demuxer& demuxer, bool reorders)
+      : demuxer_(demuxer), reorders_(reorders || demuxer.stream().codecpar->video_delay > 0) {}
 
   absl::StatusOr<PacketIndex> Build() && {
     VT_RETURN_IF_ERROR(Skim());
@@ -85,7 +86,6 @@ class Indexer {
  private:
   absl::Status Skim() {
     const AVStream& stream = demuxer_.stream();
-    const bool reorders = stream.codecpar->video_delay > 0;
     ClockMender clock(stream.time_base);
     for (;;) {
       VT_ASSIGN_OR_RETURN(const AVPacket* packet, demuxer_.Skim());
@@ -97,13 +97,13 @@ class Indexer {
       index_.places.push_back(PacketPlace::Of(*packet));
       Timing timing{.length = std::clamp<int64_t>(packet->duration, 0, kLatestTimestamp),
                     .shown = !index_.key_packets.empty() && IsShown(demuxer_, *packet)};
-      const int64_t start = reorders ? packet->pts : index_.places.back().timestamp;
+      const int64_t start = reorders_ ? packet->pts : index_.places.back().timestamp;
       if (start > -kLatestTimestamp && start < kLatestTimestamp) {
         timing.start = demuxer_.is_broadcast() ? clock.Mend(start, *packet) : start;
       }
       timings_.push_back(timing);
       if (IsIrregular(stream, *packet)) index_.whole_frames = false;
-      if (!reorders || packet->pts != packet->dts) tells_order_ = true;
+      if (packet->pts != AV_NOPTS_VALUE && packet->pts != packet->dts) tells_order_ = true;
     }
   }
 
@@ -112,7 +112,7 @@ class Indexer {
       index_.packet_of_frame = {0};
       return true;
     }
-    if (!index_.whole_frames || !tells_order_) return false;
+    if (!index_.whole_frames || (reorders_ && !tells_order_)) return false;
     const int64_t first = timings_[index_.key_packets[0]].start;
     std::vector<int> order;
     for (int packet = 0; packet < std::ssize(timings_); ++packet) {
@@ -125,6 +125,7 @@ class Indexer {
     std::ranges::sort(order, {}, start);
     if (std::ranges::adjacent_find(order, {}, start) != order.end()) return false;
     index_.packet_of_frame = std::move(order);
+    index_.order_assumed = !tells_order_;
     return true;
   }
 
@@ -175,6 +176,7 @@ class Indexer {
   }
 
   Demuxer& demuxer_;
+  bool reorders_;
   PacketIndex index_;
   std::vector<Timing> timings_;  // By packet.
   bool tells_order_ = false;     // False if a muxer copied decoding times as display times.
@@ -182,6 +184,8 @@ class Indexer {
 
 }  // namespace
 
-absl::StatusOr<PacketIndex> IndexPackets(Demuxer& demuxer) { return Indexer(demuxer).Build(); }
+absl::StatusOr<PacketIndex> IndexPackets(Demuxer& demuxer, bool reorders) {
+  return Indexer(demuxer, reorders).Build();
+}
 
 }  // namespace vtrain::media

@@ -21,10 +21,12 @@ struct PacketIndex {
   FrameTimes times;
   int reordering = 0;        // The most frames that are stored before one and shown after it.
   bool whole_frames = true;  // False if a frame may need the packets after its own.
+  // The order of frames is taken to be that of packets, which only a decoder can disprove.
+  bool order_assumed = false;
 };
 
 // Goes through the packets of a demuxer that was just opened. They are decoded only if their
-// timestamps do not tell the frames and their order.
-absl::StatusOr<PacketIndex> IndexPackets(Demuxer& demuxer);
+// timestamps do not tell the frames and their order. `reorders`: a decoder said that it does.
+absl::StatusOr<PacketIndex> IndexPackets(Demuxer& demuxer, bool reorders);
 
 }  // namespace vtrain::media

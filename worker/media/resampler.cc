@@ -121,7 +121,13 @@ VT_CLONED void WritePixels(const float* bands, int width, int rows, ColourMatrix
     }
     int32_t column[kBand];
     std::memcpy(column, &pixels, sizeof(column));
-    for (int y = 0; y < rows; ++y) std::memcpy(rgb + y * y_stride, &column[y], 3);
+    if (rows == kBand && x_stride == 3 && x + 1 < width) {
+      // One store is faster than two, and the next column writes over the fourth byte.
+#pragma unroll
+      for (int y = 0; y < kBand; ++y) std::memcpy(rgb + y * y_stride, &column[y], 4);
+    } else {
+      for (int y = 0; y < rows; ++y) std::memcpy(rgb + y * y_stride, &column[y], 3);
+    }
   }
 }
 

@@ -24,22 +24,24 @@ class Video final : public Footage {
 
   absl::Status Open() {
     VT_RETURN_IF_ERROR(demuxer_.Open());
-    VT_ASSIGN_OR_RETURN(index_, IndexPackets(demuxer_));
+    VT_ASSIGN_OR_RETURN(index_, IndexPackets(demuxer_, reorders_));
     image_ = demuxer_.holds_pictures() && index_.packet_of_frame.size() == 1;
     return absl::OkStatus();
   }
 
   // Decodes the first frame, since headers omit or misstate its size, orientation and colours.
   absl::StatusOr<Info> Probe() override {
-    Info info = image_ ? Info{.frames = 1, .image = true} : index_.times.Describe();
+    FrameSize size;
+    bool hdr = false;
     VT_RETURN_IF_ERROR(Read({0}, [&](int, AVFrame& frame) {
-      const FrameSize size = ViewOf(demuxer_.stream(), frame, image_).ShownSize();
-      info.width = size.width;
-      info.height = size.height;
-      info.hdr =
-          frame.color_trc == AVCOL_TRC_SMPTE2084 || frame.color_trc == AVCOL_TRC_ARIB_STD_B67;
+      size = ViewOf(demuxer_.stream(), frame, image_).ShownSize();
+      hdr = frame.color_trc == AVCOL_TRC_SMPTE2084 || frame.color_trc == AVCOL_TRC_ARIB_STD_B67;
       return absl::OkStatus();
     }));
+    Info info = image_ ? Info{.frames = 1, .image = true} : index_.times.Describe();
+    info.width = size.width;
+    info.height = size.height;
+    info.hdr = hdr;
     return info;
   }
 
@@ -82,7 +84,18 @@ class Video final : public Footage {
   };
 
   // Passes each of `frames`, which never fall, to `sink`; again, if an attempt has to be repeated.
-  absl::Status Read(std::vector<int> frames, const FrameSink& sink) {
+  absl::Status Read(const std::vector<int>& frames, const FrameSink& sink) {
+    const absl::Status status = ReadByIndex(frames, sink);
+    if (!index_.order_assumed || !reorders_) return status;
+    // A muxer copied decoding times as display times, so the frames' order has yet to be found.
+    run_.reset();
+    VT_RETURN_IF_ERROR(Open());
+    if (frames.back() >= std::ssize(index_.packet_of_frame))
+      return Damaged("frame ", frames.back(), " cannot be decoded");
+    return ReadByIndex(frames, sink);
+  }
+
+  absl::Status ReadByIndex(std::vector<int> frames, const FrameSink& sink) {
     frames.erase(std::unique(frames.begin(), frames.end()), frames.end());
     Wanted wanted{std::move(frames)};
     for (const int frame : wanted.frames) {
@@ -145,6 +158,7 @@ class Video final : public Footage {
       const bool needed = !index_.whole_frames ||
                           std::ranges::binary_search(wanted.frames, index_.frame_of_packet[number]);
       const absl::Status decoded = run_->decoder.Decode(*packet, number, needed, take);
+      reorders_ = reorders_ || run_->decoder.reorders();
       VT_RETURN_IF_ERROR(Leads(number) ? taken : decoded);
       if (number == last || awaited == wanted.frames.end()) break;
       VT_ASSIGN_OR_RETURN(packet, demuxer_.Next());
@@ -181,6 +195,7 @@ class Video final : public Footage {
   Demuxer demuxer_;
   PacketIndex index_;
   bool image_ = false;
+  bool reorders_ = false;  // As a decoder has found.
   std::optional<Run> run_;
 };
 

@@ -96,6 +96,16 @@ TEST_F(FramesTest, HonoursAnEditList) {
   ExpectEveryClipIsRight(Path("cut.mp4"));
 }
 
+TEST_F(FramesTest, OrdersFramesByDecodingWhereTimestampsAreInStoredOrder) {
+  Ffmpeg("-i % -c copy -bsf:v setts=pts=N*512:dts=N*512 %",
+         {MakeVideo(Path("a.mp4"), 24, "-g 7 -x264-params b-adapt=0"), Path("b.mp4")});
+  const std::string oracle = Oracle(Path("a.mp4"), Scale("64:48", "left"));
+  EXPECT_LT(MeanDifference(Must(Read(Path("b.mp4"), {.first_frame = 8, .size = kNative})),
+                           Pick(oracle, {8})),
+            1);
+  ExpectEveryClipMatches(Path("b.mp4"), oracle);
+}
+
 TEST_F(FramesTest, NumbersFramesFromTheFirstThatCanBeDecoded) {
   constexpr size_t kPacketBytes = 188;
   const std::string whole = Must(
