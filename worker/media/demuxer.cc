@@ -133,6 +133,14 @@ bool Demuxer::holds_pictures() const {
          (brands != nullptr && std::strstr(brands->value, "mif1") != nullptr);
 }
 
+Rational Demuxer::StatedRate() const {
+  const AVRational of_codec = is_raw() ? stream_->codecpar->framerate : AVRational{};
+  for (const AVRational fps : {of_codec, stream_->avg_frame_rate, stream_->r_frame_rate}) {
+    if (fps.num > 0 && fps.den > 0) return {fps.num, fps.den};
+  }
+  return {25, 1};
+}
+
 absl::StatusOr<AVPacket*> Demuxer::Next() {
   // Cameras append previews and depth maps to a photograph.
   if (is_still_ && packets_read_ > 0) return nullptr;
@@ -169,7 +177,7 @@ absl::StatusOr<AVPacket*> Demuxer::Skim() {
 bool Demuxer::Jump(std::span<const PacketPlace> places, int number) {
   const PacketPlace& goal = places[number];
   if (is_still_ || (goal.position < 0 && goal.timestamp == AV_NOPTS_VALUE)) return false;
-  const bool by_bytes = is_broadcast() || (file_->iformat->flags & AVFMT_NOTIMESTAMPS) != 0;
+  const bool by_bytes = is_broadcast() || is_raw();
   int earlier = number - 2;  // A parser needs a run-up to find the start of a frame.
   while (earlier >= 0 && places[earlier].position < 0) --earlier;
   const int64_t target = !by_bytes ? goal.timestamp : earlier < 0 ? 0 : places[earlier].position;

@@ -6,6 +6,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "common/rational.h"
 #include "worker/media/ffmpeg.h"
 #include "worker/media/input.h"
 
@@ -38,6 +39,8 @@ class Demuxer {
   bool holds_pictures() const;
   // Whether it is a stream without an index, whose clock may start again anywhere.
   bool is_broadcast() const { return (file_->iformat->flags & AVFMT_TS_DISCONT) != 0; }
+  // What the container says, or the codec if there is no container, or else 25.
+  Rational StatedRate() const;
 
   // Null at the end. It lasts until the next call.
   absl::StatusOr<AVPacket*> Next();
@@ -52,6 +55,7 @@ class Demuxer {
   static int64_t SeekInput(void* self, int64_t offset, int whence);
   absl::Status OpenContainer();
   absl::Status ChooseStream();
+  bool is_raw() const { return (file_->iformat->flags & AVFMT_NOTIMESTAMPS) != 0; }
   bool Jump(std::span<const PacketPlace> places, int number);
 
   Input input_;

@@ -57,12 +57,6 @@ bool IsShown(const Demuxer& demuxer, const AVPacket& packet) {
          (packet.data[0] & kVp8Shown) != 0;
 }
 
-Rational StatedRate(AVStream& stream) {
-  const AVRational fps =
-      stream.avg_frame_rate.num > 0 ? stream.avg_frame_rate : stream.r_frame_rate;
-  return fps.num > 0 && fps.den > 0 ? Rational{fps.num, fps.den} : Rational{25, 1};
-}
-
 class Indexer {
  public:
   Indexer(Demuxer& demuxer, bool reorders)
@@ -159,7 +153,7 @@ class Indexer {
   }
 
   FrameTimes Times() const {
-    AVStream& stream = demuxer_.stream();
+    const AVStream& stream = demuxer_.stream();
     std::vector<int64_t> edges;
     edges.reserve(index_.packet_of_frame.size() + 1);
     for (const int packet : index_.packet_of_frame) edges.push_back(timings_[packet].start);
@@ -169,10 +163,10 @@ class Indexer {
     const bool timed =
         edges[0] != AV_NOPTS_VALUE && std::ranges::adjacent_find(edges) == edges.end();
     if (timed && last == 0 && frames > 1) last = edges[frames - 1] - edges[frames - 2];
-    if (!timed || last == 0) return FrameTimes::Steady(frames, StatedRate(stream));
+    if (!timed || last == 0) return FrameTimes::Steady(frames, demuxer_.StatedRate());
     edges.push_back(edges.back() + last);
     return FrameTimes::FromTimestamps(
-        std::move(edges), {stream.time_base.num, stream.time_base.den}, StatedRate(stream));
+        std::move(edges), {stream.time_base.num, stream.time_base.den}, demuxer_.StatedRate());
   }
 
   Demuxer& demuxer_;

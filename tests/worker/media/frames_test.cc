@@ -126,7 +126,7 @@ TEST_F(FramesTest, FollowsAStreamWhoseSizeChangesAndWhoseClockStartsAgain) {
 }
 
 TEST_F(FramesTest, ResamplesByExactTimesWhateverTheContainerRoundsThemTo) {
-  const Outputs cases{{"a.mp4", ""}, {"a.mkv", ""}, {"a.flv", ""}, {"a.ts", ""}};
+  const Outputs cases{{"a.mp4", ""}, {"a.mkv", ""}, {"a.flv", ""}, {"a.ts", ""}, {"a.h264", ""}};
   for (const Rational native : {Rational{24, 1}, Rational{60000, 1001}}) {
     MakeAll(absl::StrCat("-f lavfi -i testsrc2=size=64x48:rate=", native.numerator, "/",
                          native.denominator),
