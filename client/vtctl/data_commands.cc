@@ -14,7 +14,6 @@
 #include "common/file_system.h"
 #include "common/rpc.h"
 #include "common/spec_fields.h"
-#include "common/spec_rules.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "common/yaml_file.h"
@@ -62,14 +61,12 @@ absl::StatusOr<v1::JobSpec> DatasetSpec(const Arguments& arguments) {
   if (ValidUtf8(path.native()) != path.native()) {
     return Invalid("'", ValidUtf8(path.native()), "' is not UTF-8 text");
   }
-  v1::Data data;
-  v1::Source& source = *data.add_train();
+  v1::JobSpec spec;
+  v1::Source& source = *spec.mutable_data()->add_train();
   source.set_path(path);
   for (const std::string& assignment : arguments.overrides) {
     VT_RETURN_IF_ERROR(About("--set " + assignment, SetSourceKey(assignment, source)));
   }
-  v1::JobSpec spec;
-  VT_ASSIGN_OR_RETURN(*spec.mutable_data(), spec::ResolveDataset(data));
   return spec;
 }
 

@@ -42,8 +42,7 @@ void Put(std::string& json, std::string_view before, std::string_view text) {
 }
 
 template <typename Number>
-  requires std::is_arithmetic_v<Number>
-void Put(std::string& json, std::string_view before, Number number) {
+void PutNumber(std::string& json, std::string_view before, Number number) {
   std::array<char, 32> digits{};
   json.append(before).append(digits.data(),
                              std::to_chars(digits.begin(), digits.end(), number).ptr);
@@ -63,26 +62,26 @@ void PutLocation(std::string& json, const media::Location& media) {
     Put(json, R"("escaped_path":)", absl::CEscape(media.path));
   }
   if (media.kind != Kind::kFile) Put(json, R"(,"kind":)", kKindNames[static_cast<int>(media.kind)]);
-  if (media.offset != 0) Put(json, R"(,"offset":)", media.offset);
-  if (media.size != 0) Put(json, R"(,"size":)", media.size);
+  if (media.offset != 0) PutNumber(json, R"(,"offset":)", media.offset);
+  if (media.size != 0) PutNumber(json, R"(,"size":)", media.size);
   if (!media.column.empty()) Put(json, R"(,"column":)", media.column);
-  if (media.kind == Kind::kFrameFolder) Put(json, R"(,"frames_fps":)", media.frames_fps);
+  if (media.kind == Kind::kFrameFolder) PutNumber(json, R"(,"frames_fps":)", media.frames_fps);
 }
 
 void PutVideo(std::string& json, const Sample& sample, const Item& item) {
   json += '{';
   PutLocation(json, sample.media);
   Put(json, R"(,"name":)", sample.name);
-  Put(json, R"(,"frames":)", item.frames);
-  Put(json, R"(,"fps":)", std::isfinite(item.fps) ? item.fps : 0);
-  Put(json, R"(,"width":)", item.width);
-  Put(json, R"(,"height":)", item.height);
-  Put(json, R"(,"duration":[)", item.duration.numerator);
-  Put(json, ",", item.duration.denominator);
+  PutNumber(json, R"(,"frames":)", item.frames);
+  PutNumber(json, R"(,"fps":)", std::isfinite(item.fps) ? item.fps : 0);
+  PutNumber(json, R"(,"width":)", item.width);
+  PutNumber(json, R"(,"height":)", item.height);
+  PutNumber(json, R"(,"duration":[)", item.duration.numerator);
+  PutNumber(json, ",", item.duration.denominator);
   json += ']';
   if (item.image) json += R"(,"image":true)";
   if (item.hdr) json += R"(,"hdr":true)";
-  if (item.source != 0) Put(json, R"(,"source":)", item.source);
+  if (item.source != 0) PutNumber(json, R"(,"source":)", item.source);
   if (!sample.captions.empty()) Put(json, R"(,"captions":)", sample.captions);
   for (const auto& field : sample.fields) {
     Put(json, &field == sample.fields.data() ? R"(,"fields":{)" : ",", field.first);

@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/main.cc$")
+vt_library(vt_index SOURCES ${sources}
+           DEPS vt_catalog vt_decoder_pool vt_media vt_plan vt_sources absl::flat_hash_map
+                absl::flat_hash_set PkgConfig::xxhash)
+vt_program(vt-data SOURCES main.cc DEPS vt_index CLI11::CLI11)
+add_dependencies(vt-data vt-decoder)
