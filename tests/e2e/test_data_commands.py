@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from google.protobuf import json_format
 from test_vtctl import Terminal
+
 from vtrain.v1 import job_spec_pb2
 
 

@@ -130,7 +130,7 @@ void AddLeftOut(const v1::Data& data, const JobSurvey& job, v1::EpochPlan& plan)
       unfit_samples.push_back(i);
     }
   }
-  for (const auto& dropped : Screen(data, /*validation=*/false).Sift(unfit).dropped) {
+  for (const auto& dropped : Sifter(data, /*validation=*/false).Sift(unfit).dropped) {
     AddDropped(dropped, [&](int64_t i) { return job.train.samples[unfit_samples[i]]; }, plan);
   }
   for (const auto& dropped : {unreadable, held_out}) {

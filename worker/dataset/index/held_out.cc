@@ -8,7 +8,7 @@
 #include "common/random_key.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "worker/dataset/plan/screen.h"
+#include "worker/dataset/plan/sifter.h"
 
 namespace vtrain::dataset {
 namespace {
@@ -55,7 +55,7 @@ double PlaceOf(std::string_view name) {
 
 absl::Status Split(const v1::JobSpec& spec, JobSurvey& job) {
   const double share = spec.data().validation_split();
-  const Screen screen(spec.data(), /*validation=*/true);
+  const Sifter sifter(spec.data(), /*validation=*/true);
   int64_t candidates = 0, chosen = 0;
   std::string unfit;
   for (int64_t i = 0; i < job.train.size(); ++i) {
@@ -63,7 +63,7 @@ absl::Status Split(const v1::JobSpec& spec, JobSurvey& job) {
     ++candidates;
     if (PlaceOf(job.train.samples[i].name) >= share) continue;
     // What can give no validation clip, such as an image, is still good for training.
-    if (const std::string why = screen.WhyUnusable(job.train.items[i]); why.empty()) {
+    if (const std::string why = sifter.WhyUnusable(job.train.items[i]); why.empty()) {
       job.roles[i] = Role::kSplitOff;
       ++chosen;
     } else if (unfit.empty()) {

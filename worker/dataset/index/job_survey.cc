@@ -95,9 +95,9 @@ absl::StatusOr<JobSurvey> SurveyJob(const v1::JobSpec& spec, const SurveyOptions
     VT_RETURN_IF_ERROR(About(one.key, surveyor.List(one.source, one.number, one.survey)));
   }
   for (const JobSource& one : sources) {
-    std::optional<Screen> screen;
-    if (options.whole_spec) screen.emplace(spec.data(), one.validation);
-    VT_RETURN_IF_ERROR(surveyor.Inspect(one.number, screen, one.survey));
+    std::optional<Sifter> sifter;
+    if (options.whole_spec) sifter.emplace(spec.data(), one.validation);
+    VT_RETURN_IF_ERROR(surveyor.Inspect(one.number, sifter, one.survey));
     job.refusal.Update(CheckAnyUsable(one));
     if (!options.despite_refusal) VT_RETURN_IF_ERROR(job.refusal);
   }

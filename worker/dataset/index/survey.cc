@@ -73,7 +73,7 @@ absl::Status Surveyor::List(const v1::Source& source, int number, Survey& survey
   return ListSamples(source, {on_sample, on_note});
 }
 
-absl::Status Surveyor::Inspect(int number, const std::optional<Screen>& screen, Survey& survey) {
+absl::Status Surveyor::Inspect(int number, const std::optional<Sifter>& sifter, Survey& survey) {
   survey.stamps.resize(survey.size());
   std::mutex mutex;
   std::map<int64_t, std::string> problems;
@@ -84,7 +84,7 @@ absl::Status Surveyor::Inspect(int number, const std::optional<Screen>& screen, 
       const absl::Status status = InspectOne(survey.samples.location(i), item, survey.stamps[i]);
       if (absl::IsCancelled(status) || absl::IsInternal(status)) return status;
       std::string problem =
-          status.ok() && screen ? screen->WhyUnusable(item) : std::string(status.message());
+          status.ok() && sifter ? sifter->WhyUnusable(item) : std::string(status.message());
       if (!problem.empty()) {
         const std::lock_guard lock(mutex);
         problems[i] = std::move(problem);

@@ -16,7 +16,7 @@
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/dataset/index/probe_cache.h"
 #include "worker/dataset/item.h"
-#include "worker/dataset/plan/screen.h"
+#include "worker/dataset/plan/sifter.h"
 #include "worker/dataset/sample_list.h"
 #include "worker/media/decoder_pool.h"
 
@@ -59,8 +59,8 @@ class Surveyor {
 
   // Adds the samples of the source with that number, without looking at them.
   absl::Status List(const v1::Source& source, int number, Survey& survey) const;
-  // Looks at that source's samples, on all cores. Without a screen, any readable file is usable.
-  absl::Status Inspect(int number, const std::optional<Screen>& screen, Survey& survey);
+  // Looks at that source's samples, on all cores. Without a sifter, any readable file is usable.
+  absl::Status Inspect(int number, const std::optional<Sifter>& sifter, Survey& survey);
   absl::Status cache_status() const { return cache_.status(); }
 
  private:
