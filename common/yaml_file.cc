@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 #include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/eventhandler.h>
 
 #include "common/file_descriptor.h"
 #include "common/spec_limits.h"
@@ -51,6 +53,36 @@ std::string Hint(const std::string& text, int line) {
   return "";
 }
 
+// At a stray comma, yaml-cpp finds empty documents without end, until memory runs out.
+class EndlessDocumentGuard final : public YAML::EventHandler {
+ public:
+  void Check(const std::string& text) {
+    std::istringstream stream(text);
+    for (YAML::Parser parser(stream); parser.HandleNextDocument(*this);) {
+    }
+  }
+
+ private:
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+
+  void OnDocumentStart(Mark mark) override {
+    if (std::exchange(last_start_, mark.pos) == mark.pos) {
+      throw YAML::ParserException(mark, "unexpected character");
+    }
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+  int last_start_ = -1;
+};
+
 }  // namespace
 
 absl::StatusOr<YAML::Node> ReadYaml(const std::filesystem::path& file) {
@@ -60,6 +92,7 @@ absl::StatusOr<YAML::Node> ReadYaml(const std::filesystem::path& file) {
   VT_ASSIGN_OR_RETURN(text, DecodeText(text, file));
   if (absl::StripLeadingAsciiWhitespace(text).starts_with('{')) text = JoinEscapes(text);
   try {
+    EndlessDocumentGuard().Check(text);
     std::vector<YAML::Node> documents;
     for (const YAML::Node& document : YAML::LoadAll(text)) {
       if (!document.IsNull()) documents.push_back(document);

@@ -76,6 +76,7 @@ TEST_F(SpecTest, NamesTheLineAndKeyAtFault) {
   for (const auto& [line, message] : cases) {
     EXPECT_TRUE(FailsWith(Read(absl::StrCat(kMinimal, line, "\n")), message));
   }
+  EXPECT_TRUE(FailsWith(Read("{name: a}\n,"), "job.yaml:2: not valid YAML"));
   EXPECT_TRUE(FailsWith(Read("# nothing\n"), "job.yaml: is empty"));
   EXPECT_TRUE(FailsWith(Read("output: x\n"), "job.yaml: data: is required"));
 }

@@ -13,7 +13,7 @@ namespace vtrain::dataset {
 
 absl::StatusOr<InputFile> InputFile::Open(const std::string& path) {
   VT_ASSIGN_OR_RETURN(FileDescriptor file, FileDescriptor::Open(path, O_RDONLY | O_NONBLOCK));
-  struct stat facts {};
+  struct stat facts{};
   if (fstat(file.number(), &facts) != 0 || !S_ISREG(facts.st_mode)) {
     return Invalid(path, ": is not a regular file");
   }

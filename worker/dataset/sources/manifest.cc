@@ -5,7 +5,6 @@
 #include <map>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 
 #include "common/file_system.h"
@@ -61,12 +60,11 @@ class Manifest {
   absl::Status List() {
     VT_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path_));
     if (BaseName(path_) == "captions.json") VT_RETURN_IF_ERROR(FindMediaInTars());
-    const RowSink sink = [this](const Row& row) { return Add(row); };
-    TextReader reader(file, listing_.notes);
-    VT_RETURN_IF_ERROR(kind_ == FileKind::kCsv       ? ReadCsv(file, source_, listing_.notes, sink)
-                       : kind_ == FileKind::kJson    ? ReadJson(reader, sink)
-                       : kind_ == FileKind::kParquet ? ReadParquet(file, sink)
-                                                     : ReadLists(file, listing_.notes, sink));
+    const absl::Status read = ReadRows(file);
+    if (absl::IsInvalidArgument(read) && !media_.seen() && path_ != source_.path()) {
+      return Invalid(read.message(), "; if it is not a manifest, set layout: tree");
+    }
+    VT_RETURN_IF_ERROR(read);
     listing_.used_caption_column |= captions_.seen();
     if (first_columns_.empty() || captions_.seen()) return absl::OkStatus();
     const std::string missing = captions_.Missing(first_columns_);
@@ -76,6 +74,15 @@ class Manifest {
   }
 
  private:
+  absl::Status ReadRows(const InputFile& file) {
+    const RowSink sink = [this](const Row& row) { return Add(row); };
+    if (kind_ == FileKind::kCsv) return ReadCsv(file, source_, listing_.notes, sink);
+    if (kind_ == FileKind::kParquet) return ReadParquet(file, sink);
+    if (kind_ == FileKind::kText) return ReadLists(file, listing_.notes, sink);
+    TextReader reader(file, listing_.notes);
+    return ReadJson(reader, sink);
+  }
+
   // diffusion-pipe's captions.json may name the members of tars.
   absl::Status FindMediaInTars() {
     VT_ASSIGN_OR_RETURN(const auto entries, ListFolder(base_.empty() ? "." : base_));

@@ -80,6 +80,9 @@ TEST_F(SourcesTest, FindsManifestsByTheirUsualNamesAtAnyDepth) {
 
   Write("hf/train/metadata.json");
   EXPECT_TRUE(FailsWith(List(), "either metadata.csv or metadata.json"));
+  fs::remove(Path("hf/train/metadata.json"));
+  Write("camera/metadata.json", R"({"lens": 35})");
+  EXPECT_TRUE(FailsWith(List(), "lens; if it is not a manifest, set layout: tree"));
   source_.set_layout(v1::LAYOUT_TREE);
   EXPECT_THAT(Must(List()), ElementsAre("hf/train/unlisted.mp4"));
 }
