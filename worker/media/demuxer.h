@@ -46,6 +46,7 @@ class Demuxer {
   absl::StatusOr<AVPacket*> Next();
   // As Next, straight after Open, but without reading bytes that the container's index describes.
   absl::StatusOr<AVPacket*> Skim();
+  // Whether the data of the packets that Skim gives can be used.
   bool skim_has_bytes() const { return !is_mp4_; }
   // The packet with this number; Next continues after it. `places` has all the stream's packets.
   absl::StatusOr<AVPacket*> Seek(std::span<const PacketPlace> places, int number);

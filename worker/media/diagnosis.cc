@@ -69,7 +69,7 @@ absl::Status CheckComplete(const Input& input, uint64_t promised) {
   return Damaged("truncated: it has ", input.size(), " bytes of at least ", promised);
 }
 
-absl::Status ExplainImageFailure(const Input& input, absl::Status failure) {
+absl::Status ExplainImageFailure(const Input& input, const absl::Status& failure) {
   const std::string head = input.Peek(0, 4), tail = input.Peek(input.size() - 8, 8);
   const bool cut = (head.starts_with("\xFF\xD8") && !tail.ends_with("\xFF\xD9")) ||
                    (head == "\x89PNG" && !tail.starts_with("IEND"));

@@ -11,7 +11,7 @@ absl::Status Diagnose(const Input& input);
 
 // Replaces the `failure` to decode a JPEG or PNG that lacks its end. That is no fault by itself, as
 // other data may follow the end.
-absl::Status ExplainImageFailure(const Input& input, absl::Status failure);
+absl::Status ExplainImageFailure(const Input& input, const absl::Status& failure);
 
 // `promised` is the size that the file's own structure calls for.
 absl::Status CheckComplete(const Input& input, uint64_t promised);
