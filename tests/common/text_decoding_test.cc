@@ -12,7 +12,7 @@ using test::Must;
 using std::string_literals::operator""s;
 
 template <typename Unit>
-std::string Bytes(std::basic_string<Unit> text, bool big_endian) {
+std::string Bytes(const std::basic_string<Unit>& text, bool big_endian) {
   std::string bytes;
   for (const Unit unit : text) {
     for (size_t i = 0; i < sizeof unit; ++i) {

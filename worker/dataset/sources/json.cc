@@ -72,7 +72,7 @@ class Parser {
   void TakeWhile(Predicate holds, std::string& taken) {
     for (std::string_view text; !(text = reader_.Peek()).empty();) {
       const size_t size = std::ranges::find_if_not(text, holds) - text.begin();
-      taken.append(text.data(), size);
+      taken += text.substr(0, size);
       reader_.Skip(size);
       if (size < text.size()) return;
     }

@@ -14,7 +14,7 @@ constexpr int64_t kSuspiciousRepeats = 1000;
 
 }  // namespace
 
-absl::Status Listing::Add(Sample sample, std::string problem) {
+absl::Status Listing::Add(Sample sample, std::string_view problem) {
   progress::Tick();
   ++samples_;
   if (std::ranges::any_of(sample.name, [](unsigned char c) { return c >= 0x80; })) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <absl/status/status.h>
@@ -18,7 +19,7 @@ class Listing {
   Listing(const v1::Source& listed, const Listener& listener)
       : source(listed), listener_(listener) {}
 
-  absl::Status Add(Sample sample, std::string problem = "");
+  absl::Status Add(Sample sample, std::string_view problem = "");
   int64_t samples() const { return samples_; }
   media::Location FrameFolder(std::string path);
   void SendNotes();

@@ -81,7 +81,7 @@ absl::Status ListPart(const Part& part, Listing& listing) {
   Sample sample{.media = {.path = part.path}, .name = part.name};
   if (part.kind == Part::Kind::kFrames) sample.media = listing.FrameFolder(part.path);
   const absl::Status read = ReadSidecar(part.sidecar, listing.notes, sample);
-  return listing.Add(std::move(sample), std::string(read.message()));
+  return listing.Add(std::move(sample), read.message());
 }
 
 absl::Status NoVideos(const v1::Source& source, const Notes& notes) {

@@ -174,7 +174,7 @@ absl::Status ListTar(const std::string& path, const std::string& name, Listing& 
                           sample.name);
       }
       const absl::Status described = shard.Describe(group, *member, sample);
-      VT_RETURN_IF_ERROR(listing.Add(std::move(sample), std::string(described.message())));
+      VT_RETURN_IF_ERROR(listing.Add(std::move(sample), described.message()));
     }
   }
   return absl::OkStatus();
