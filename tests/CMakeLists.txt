@@ -59,6 +59,7 @@ endforeach()
 add_executable(index_bench)
 vt_configure(index_bench SOURCES bench/index_bench.cc DEPS vt_index GTest::gmock)
 add_dependencies(index_bench vtctl vt-data)
+add_dependencies(index_test vt-data)
 
 # What the end-to-end tests put in the programs' way.
 add_executable(stand_in_worker)

@@ -82,7 +82,7 @@ class ReportPrinter {
   int problems() const { return problems_; }
 
  private:
-  absl::Status TakeAsJson(v1::DataReport piece) {
+  absl::Status TakeAsJson(const v1::DataReport& piece) {
     constexpr std::string_view kStart = R"({"files":[)";
     std::string text(std::exchange(started_, true) ? "" : kStart);
     for (const v1::DataFile& file : piece.files()) {

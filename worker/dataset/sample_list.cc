@@ -56,21 +56,18 @@ void SampleList::Add(const Sample& sample) {
   PutNumber(bytes, static_cast<uint64_t>(media.kind));
   PutText(bytes, media.column);
   PutNumber(bytes, std::bit_cast<uint64_t>(media.frames_fps));
-  if (bytes != shared_) shared_place_ = Store(shared_ = bytes);
+  PutNumber(bytes, sample.fields.size());
+  for (const auto& field : sample.fields) PutText(bytes, field.first);
+  if (shared_.empty() || !From(shared_.back()).starts_with(bytes)) shared_.push_back(Store(bytes));
 
   bytes.clear();
+  PutNumber(bytes, shared_.size() - 1);
   PutText(bytes, sample.name);
-  PutNumber(bytes, shared_place_.block);
-  PutNumber(bytes, shared_place_.offset);
   PutNumber(bytes, media.offset);
   PutNumber(bytes, media.size);
   PutNumber(bytes, sample.captions.size());
   for (const std::string& caption : sample.captions) PutText(bytes, caption);
-  PutNumber(bytes, sample.fields.size());
-  for (const auto& [name, value] : sample.fields) {
-    PutText(bytes, name);
-    PutText(bytes, value);
-  }
+  for (const auto& field : sample.fields) PutText(bytes, field.second);
   records_.push_back(Store(bytes));
 }
 
@@ -84,14 +81,15 @@ void SampleList::Filter(const std::vector<bool>& keep) {
 
 Sample SampleList::operator[](int64_t index) const {
   Cursor record(From(records_[index]));
+  Cursor shared(From(shared_[record.Number()]));
   Sample sample;
   sample.name = record.Text();
-  sample.media = TakeLocation(record, sample.name);
+  sample.media = TakeLocation(record, shared, sample.name);
   sample.captions.resize(record.Number());
   for (std::string& caption : sample.captions) caption = record.Text();
-  sample.fields.resize(record.Number());
+  sample.fields.resize(shared.Number());
   for (auto& [name, value] : sample.fields) {
-    name = record.Text();
+    name = shared.Text();
     value = record.Text();
   }
   return sample;
@@ -99,13 +97,12 @@ Sample SampleList::operator[](int64_t index) const {
 
 media::Location SampleList::location(int64_t index) const {
   Cursor record(From(records_[index]));
+  Cursor shared(From(shared_[record.Number()]));
   const std::string_view name = record.Text();
-  return TakeLocation(record, name);
+  return TakeLocation(record, shared, name);
 }
 
-media::Location SampleList::TakeLocation(Cursor& record, std::string_view name) const {
-  Cursor shared(
-      From({static_cast<uint32_t>(record.Number()), static_cast<uint32_t>(record.Number())}));
+media::Location SampleList::TakeLocation(Cursor& record, Cursor& shared, std::string_view name) {
   media::Location media;
   const std::string_view stem = shared.Text();
   const std::string_view ending = shared.Number() != 0 ? name : "";

@@ -9,7 +9,7 @@
 
 namespace vtrain::dataset {
 
-// Millions of samples, in about 25 bytes each beside their text. Reading is thread-safe.
+// Millions of samples, in about 15 bytes each beside their text. Reading is thread-safe.
 class SampleList {
  public:
   void Add(const Sample& sample);
@@ -30,14 +30,13 @@ class SampleList {
 
   Place Store(std::string_view bytes);
   std::string_view From(Place place) const;
-  media::Location TakeLocation(Cursor& record, std::string_view name) const;
+  static media::Location TakeLocation(Cursor& record, Cursor& shared, std::string_view name);
 
   // Many blocks, since one that grows would for a moment need its size twice.
   std::vector<std::string> blocks_;
   std::vector<Place> records_;
-  // What neighbours have in common, such as their dataset's folder or their tar, is stored once.
-  std::string shared_;
-  Place shared_place_;
+  // What neighbours have in common, such as their tar or their fields' names, is stored once.
+  std::vector<Place> shared_;
 };
 
 }  // namespace vtrain::dataset

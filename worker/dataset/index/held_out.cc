@@ -24,7 +24,7 @@ std::string Identity(const media::Location& location) {
 void MarkValidationFiles(JobSurvey& job) {
   absl::flat_hash_set<std::string> identities;
   // Resolving links is slow, and only a file with an equal stamp can be the same.
-  absl::flat_hash_set<uint64_t> stamps;
+  absl::flat_hash_set<uint32_t> stamps;
   for (int64_t i = 0; i < job.validation.size(); ++i) {
     if (!job.validation.usable(i)) continue;
     identities.insert(Identity(job.validation.samples.location(i)));

@@ -1,4 +1,6 @@
 // vt-data: indexes, checks and previews a job's data. vtctl and the workers start it.
+#include <malloc.h>
+
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
@@ -96,6 +98,8 @@ int Main(int argc, char** argv) {
 
   if (decode->parsed()) return media::ServeDecoder(ReadTableCell);
   std::signal(SIGPIPE, SIG_IGN);
+  // Otherwise what the indexing threads leave behind could not serve the planner.
+  mallopt(M_ARENA_MAX, 1);
   ConfineProcess(roots.For(""));
   const Work work = [&](const v1::JobSpec& spec, const Surroundings& surroundings) -> absl::Status {
     if (index->parsed()) return Index(spec, indexing, surroundings);

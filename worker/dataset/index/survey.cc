@@ -97,8 +97,10 @@ absl::Status Surveyor::Inspect(int number, const std::optional<Sifter>& sifter, 
   return absl::OkStatus();
 }
 
-absl::Status Surveyor::InspectOne(const media::Location& location, Item& item, uint64_t& stamp) {
-  VT_ASSIGN_OR_RETURN(stamp, StampOf(location));
+absl::Status Surveyor::InspectOne(const media::Location& location, Item& item,
+                                  uint32_t& half_stamp) {
+  VT_ASSIGN_OR_RETURN(const uint64_t stamp, StampOf(location));
+  half_stamp = static_cast<uint32_t>(stamp);
   std::optional<ProbeCache::Probed> probed = cache_.Find(location, stamp);
   if (!probed) {
     probed = decoders_.Probe(location);

@@ -25,9 +25,9 @@ namespace vtrain::dataset {
 // Every entry of some sources, usable or not.
 struct Survey {
   SampleList samples;
-  // For each sample. A stamp is that of StampOf.
+  // For each sample. A stamp is half of what StampOf gives.
   std::vector<Item> items;
-  std::vector<uint64_t> stamps;
+  std::vector<uint32_t> stamps;
   // Only for those that are not usable.
   std::map<int64_t, std::string> problems;
   std::vector<std::string> notes;
@@ -64,7 +64,7 @@ class Surveyor {
   absl::Status cache_status() const { return cache_.status(); }
 
  private:
-  absl::Status InspectOne(const media::Location& location, Item& item, uint64_t& stamp);
+  absl::Status InspectOne(const media::Location& location, Item& item, uint32_t& half_stamp);
 
   const Surroundings surroundings_;
   ProbeCache cache_;
