@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <sstream>
+#include <string>
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/util/delimited_message_util.h>
@@ -31,10 +31,13 @@ std::vector<v1::Event> EventJournal::Read(const std::filesystem::path& path) {
 }
 
 void EventJournal::Append(const v1::Event& event) {
-  std::ostringstream record;
-  complete_ = complete_ && google::protobuf::util::SerializeDelimitedToOstream(event, &record) &&
-              file_.Write(record.view()).ok();
-  bytes_ += record.view().size();
+  std::string record;
+  {
+    google::protobuf::io::StringOutputStream stream(&record);
+    complete_ &= google::protobuf::util::SerializeDelimitedToZeroCopyStream(event, &stream);
+  }
+  complete_ = complete_ && file_.Write(record).ok();
+  bytes_ += record.size();
 }
 
 void EventJournal::NoteAllAcknowledged() {

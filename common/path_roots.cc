@@ -33,7 +33,7 @@ std::optional<fs::path> Destination(const fs::path& path) {
   return resolved;
 }
 
-PathRoots& RootsOfProcess() {
+PathRoots& ProcessRoots() {
   static auto* roots = new PathRoots;
   return *roots;
 }
@@ -86,7 +86,9 @@ std::vector<std::string> PathRoots::Flags() const {
   return flags;
 }
 
-void ConfineProcess(const PathRoots& roots) { RootsOfProcess() = roots; }
+void ConfineProcess(const PathRoots& roots) { ProcessRoots() = roots; }
+
+const PathRoots& RootsOfProcess() { return ProcessRoots(); }
 
 absl::Status CheckAccess(const fs::path& path, Access access) {
   return unconfined ? absl::OkStatus() : RootsOfProcess().Check(path, access);

@@ -31,6 +31,7 @@ bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& fo
 // A spec names only folders, and links inside them may lead anywhere. A worker therefore checks
 // each file as it opens it. Confine the process before any other thread uses files.
 void ConfineProcess(const PathRoots& roots);
+const PathRoots& RootsOfProcess();
 absl::Status CheckAccess(const std::filesystem::path& path, Access access);
 
 // Lifts that for this thread while it lives, for paths that no job has chosen, such as a cache's.

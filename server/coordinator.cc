@@ -1,5 +1,6 @@
 #include "server/coordinator.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <cstdlib>
@@ -102,14 +103,16 @@ absl::Status Serve(const CoordinatorOptions& options, const fs::path& folder) {
                                            socket, machine, lasting}));
   Bulletin bulletin;
   Supervisor supervisor(*jobs, *launcher, bulletin,
-                        {machine.slots, absl::Seconds(options.stop_grace_seconds), options.roots});
+                        {machine.slots, absl::Seconds(options.stop_grace_seconds), options.roots,
+                         SiblingProgram("vt-data")});
   const auto metrics = std::make_shared<ServiceMetrics>(*jobs, machine.slots);
   Endpoint<prometheus::Exposer> scrapes;
   if (!options.metrics_listen.empty()) {
     VT_ASSIGN_OR_RETURN(
         scrapes, About("--metrics-listen", ListenForScrapes(options.metrics_listen, metrics)));
   }
-  Admission admission(*jobs, {worker, machine.slots, options.roots, options.max_user_priority});
+  Admission admission(*jobs, {worker, SiblingProgram("vt-data"), machine.slots, options.roots,
+                              options.max_user_priority});
   Authenticator authenticator(options.token_file);
   JobService job_service({*jobs, admission, bulletin, authenticator, *metrics, supervisor.usage(),
                           machine, options.roots, VT_VERSION});
@@ -135,6 +138,8 @@ absl::Status Serve(const CoordinatorOptions& options, const fs::path& folder) {
 absl::Status RunCoordinator(const CoordinatorOptions& options) {
   VT_RETURN_IF_ERROR(CheckSecurity(options));
   AllowManyFiles();
+  // Each call has a thread, and each of glibc's many arenas would keep its own largest burst.
+  mallopt(M_ARENA_MAX, 4);
   if (!options.state_folder.empty()) {
     const fs::path folder = fs::absolute(options.state_folder);
     const bool is_new = !Exists(folder);

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include <CLI/CLI.hpp>
+#include <absl/cleanup/cleanup.h>
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 #include <absl/log/log.h>
@@ -16,6 +17,7 @@
 #include "common/worker_exit.h"
 #include "worker/checkpoint/hub.h"
 #include "worker/checkpoint/run_folder.h"
+#include "worker/estimate.h"
 #include "worker/export_command.h"
 #include "worker/failure.h"
 #include "worker/preflight.h"
@@ -26,12 +28,25 @@
 namespace vtrain::worker {
 namespace {
 
-absl::Status Check() {
+// With `estimate`, a success is answered with a binary MemoryEstimate.
+absl::Status Check(const std::string& estimate) {
   v1::JobSpec spec;
   if (!spec.ParseFromIstream(&std::cin)) return Invalid("the input is not a binary JobSpec");
   VT_ASSIGN_OR_RETURN(spec, spec::Resolve(spec));
-  VT_RETURN_IF_ERROR(About("output", checkpoint::RunFolder(spec.output()).CheckIdle()));
-  return Preflight(spec).status();
+  if (estimate.empty()) {
+    VT_RETURN_IF_ERROR(About("output", checkpoint::RunFolder(spec.output()).CheckIdle()));
+    return Preflight(spec).status();
+  }
+  VT_ASSIGN_OR_RETURN(spec, Preflight(spec));
+  // Gloo greets on standard output.
+  const FileDescriptor answer(dup(STDOUT_FILENO), "standard output");
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  const absl::Cleanup restore = [&] {
+    std::cout.flush();
+    dup2(answer.number(), STDOUT_FILENO);
+  };
+  VT_ASSIGN_OR_RETURN(const v1::MemoryEstimate memory, EstimateMemory(spec, estimate == "trial"));
+  return answer.Write(memory.SerializeAsString());
 }
 
 // Gives the program that started this one the outcome of a short command.
@@ -78,6 +93,8 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   const CLI::App* devices = app.add_subcommand("devices", "Print the number of usable GPUs");
   CLI::App* check = app.add_subcommand("check", "Check the binary JobSpec on standard input");
+  std::string estimate;
+  check->add_option("--estimate", estimate)->check(CLI::IsMember({"state", "trial"}));
   CLI::App* exporting = app.add_subcommand("export", "Turn a checkpoint into a model folder");
   ExportRequest exported;
   exporting->add_option("CHECKPOINT", exported.checkpoint)->required();
@@ -104,7 +121,7 @@ int Main(int argc, char** argv) {
 
   if (check->parsed()) {
     Confine(roots);
-    Answer(Guarded(Check));
+    Answer(Guarded([&] { return Check(estimate); }));
   }
   if (exporting->parsed()) Answer(Guarded([&] { return Export(exported); }));
   if (devices->parsed()) {

@@ -9,7 +9,6 @@
 #include "common/status.h"
 #include "worker/checkpoint/run_folder.h"
 #include "worker/engine/initial_state.h"
-#include "worker/engine/job_data.h"
 #include "worker/engine/spec_names.h"
 #include "worker/recipes/registry.h"
 
@@ -54,7 +53,6 @@ absl::StatusOr<v1::JobSpec> Preflight(v1::JobSpec spec) {
   VT_RETURN_IF_ERROR(About("output", run.CheckUsable()));
   VT_ASSIGN_OR_RETURN(const std::vector<int64_t> steps, About("output", run.CheckpointSteps()));
   VT_RETURN_IF_ERROR(steps.empty() ? CheckNewRun(spec) : CheckResumedRun(spec, run, steps.back()));
-  VT_RETURN_IF_ERROR(engine::CheckData(spec.data()));
   return spec;
 }
 

@@ -6,7 +6,7 @@
 
 namespace vtrain::worker {
 
-// Finds what is wrong with a job's output folder, model, weights or data before anything trains,
+// Finds what is wrong with a job's output folder, model or weights before anything trains,
 // and changes nothing. Returns the spec with its model's config filled in. Errors start with the
 // key at fault.
 absl::StatusOr<v1::JobSpec> Preflight(v1::JobSpec spec);

@@ -29,6 +29,7 @@ struct Arguments {
   std::string recipe;
   // data
   bool strict = false;
+  bool quick = false;
   std::string preview_folder = "preview";
   int clips = 8;
   // list
@@ -93,6 +94,7 @@ absl::Status Download(const Arguments& arguments);
 
 absl::Status Init(const Arguments& arguments);
 absl::Status Export(const Arguments& arguments);
+absl::Status Check(const Arguments& arguments);
 absl::Status CheckData(const Arguments& arguments);
 absl::Status PreviewData(const Arguments& arguments);
 absl::Status CompletionScript(const Arguments& arguments);

@@ -94,7 +94,6 @@ class ReportPrinter {
   }
 
   absl::Status TakeAsText(const v1::DataReport& piece) {
-    constexpr int kProblemsShown = 20;
     if (shown_.files_size() < kProblemsShown || piece.has_summary()) shown_.MergeFrom(piece);
     while (shown_.files_size() > kProblemsShown) shown_.mutable_files()->RemoveLast();
     return piece.has_summary() ? Write(ReportText(shown_, Screen::Of(STDOUT_FILENO)))

@@ -8,6 +8,8 @@
 
 namespace vtrain::vtctl {
 
+inline constexpr int kProblemsShown = 20;
+
 // The report's files are the first of those that have a problem.
 std::string ReportText(const v1::DataReport& report, const Screen& screen);
 std::string PreviewText(const v1::DataPreview& preview, const Screen& screen);

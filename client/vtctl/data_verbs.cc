@@ -4,6 +4,13 @@ namespace vtrain::vtctl {
 
 void AddDataVerbs(const Verbs& verbs, Grammar& grammar) {
   Arguments& arguments = grammar.arguments;
+  CLI::App& job =
+      verbs.Add({"check",
+                 "Check a job on this machine, try its largest shape, and estimate its memory",
+                 {"job.yaml", "job.yaml --quick --set train.parallel=fsdp"}},
+                Locally(Check));
+  job.add_flag("--quick", arguments.quick, "Take no step, and so measure no activations");
+
   const Verbs data(grammar,
                    verbs.Add({"data",
                               "Check a dataset, or see its clips, before training on it",
@@ -24,9 +31,11 @@ void AddDataVerbs(const Verbs& verbs, Grammar& grammar) {
                                 "Write a job's first clips exactly as the model will see them",
                                 {"job.yaml", "job.yaml crops --clips 32 --set data.crop=random"}},
                                Locally(PreviewData));
-  preview.add_option("SPEC", arguments.spec_file, "The job spec, in YAML or JSON")
-      ->type_name(kFileType)
-      ->required();
+  for (CLI::App* verb : {&job, &preview}) {
+    verb->add_option("SPEC", arguments.spec_file, "The job spec, in YAML or JSON")
+        ->type_name(kFileType)
+        ->required();
+  }
   preview.add_option("FOLDER", arguments.preview_folder, "A new or empty folder")
       ->type_name(kFileType)
       ->capture_default_str();
@@ -36,6 +45,7 @@ void AddDataVerbs(const Verbs& verbs, Grammar& grammar) {
 
   for (const auto& [verb, help] :
        {std::pair{&check, "Override a value of the spec, or say how to read the dataset"},
+        {&job, "Override one value, as in data.batch_size=4"},
         {&preview, "Override one value, as in data.fps=16"}}) {
     verb->add_option("--set", arguments.overrides, help)
         ->type_name("KEY=VALUE")

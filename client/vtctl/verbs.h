@@ -68,7 +68,7 @@ class Verbs {
   std::string heading_;
 };
 
-// `data check` and `data preview`.
+// `check`, `data check` and `data preview`.
 void AddDataVerbs(const Verbs& verbs, Grammar& grammar);
 
 }  // namespace vtrain::vtctl

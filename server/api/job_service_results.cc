@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <thread>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "server/api/job_service.h"
 #include "server/files/log_reader.h"
 #include "server/store/metric_history.h"
@@ -19,7 +21,9 @@ absl::Status SendEvents(JobTable& jobs, const std::string& id, int64_t cursor,
     VT_ASSIGN_OR_RETURN(const auto page, jobs.Events(id, cursor, kCancellationInterval));
     if (page.ended) return absl::OkStatus();
     for (const v1::Event& event : *page.events) {
-      *response.mutable_event() = event;
+      // Lent and only read: a copy for each watcher would cost as much as sending it.
+      response.unsafe_arena_set_allocated_event(const_cast<v1::Event*>(&event));
+      const absl::Cleanup give_back = [&] { response.unsafe_arena_release_event(); };
       grpc::WriteOptions options;
       if (&event != &page.events->back()) options.set_buffer_hint();
       if (!writer.Write(response, options)) return absl::CancelledError();

@@ -1,5 +1,7 @@
 #include "server/jobs/admission.h"
 
+#include <thread>
+
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 
@@ -10,6 +12,7 @@
 #include "common/subprocess.h"
 #include "common/text.h"
 #include "common/worker_exit.h"
+#include "server/jobs/indexer.h"
 
 namespace vtrain::server {
 namespace {
@@ -20,6 +23,18 @@ absl::Status CheckFits(const v1::JobSpec& spec, int slots) {
   return Invalid(spec.resources().has_min_workers() ? "resources.min_workers" : "resources.workers",
                  ": ", counts.back(), " workers can never run here; the server has ",
                  Counted(slots, "slot"));
+}
+
+absl::Status CheckModel(const std::filesystem::path& worker, const v1::JobSpec& spec,
+                        const PathRoots& roots, const std::function<bool()>& abandoned) {
+  std::vector<std::string> command = roots.Flags();
+  command.insert(command.begin(), {worker, "check"});
+  VT_ASSIGN_OR_RETURN(const Captured check,
+                      RunAndCapture(command, spec.SerializeAsString(), abandoned));
+  if (check.exit.Is(worker_exit::kDone)) return absl::OkStatus();
+  if (check.exit.Is(worker_exit::kBadJob)) return Invalid(check.output);
+  return absl::InternalError(absl::StrCat("the check of the job ", check.exit.Describe(), ": ",
+                                          absl::StripAsciiWhitespace(check.errors)));
 }
 
 }  // namespace
@@ -69,8 +84,7 @@ absl::Status Admission::CheckAllowed(const v1::JobSpec& spec, const Caller& call
   return absl::OkStatus();
 }
 
-absl::Status Admission::CheckFiles(const Submission& submission,
-                                   const std::function<bool()>& abandoned) {
+absl::Status Admission::CheckFiles(Submission& submission, const std::function<bool()>& abandoned) {
   VT_RETURN_IF_ERROR(CheckFits(submission.spec, options_.slots));
   std::unique_lock lock(mutex_);
   Turns& turns = turns_[submission.owner];
@@ -79,14 +93,18 @@ absl::Status Admission::CheckFiles(const Submission& submission,
     if (abandoned()) return absl::CancelledError();
   }
   const absl::Cleanup release = [&] { turns.release(); };
-  std::vector<std::string> command = options_.roots.For(submission.owner).Flags();
-  command.insert(command.begin(), {options_.worker, "check"});
-  VT_ASSIGN_OR_RETURN(const Captured check,
-                      RunAndCapture(command, submission.spec.SerializeAsString(), abandoned));
-  if (check.exit.Is(worker_exit::kDone)) return absl::OkStatus();
-  if (check.exit.Is(worker_exit::kBadJob)) return Invalid(check.output);
-  return absl::InternalError(absl::StrCat("the check of the job ", check.exit.Describe(), ": ",
-                                          absl::StripAsciiWhitespace(check.errors)));
+  constexpr int kSecondsForData = 3;
+  const PathRoots roots = options_.roots.For(submission.owner);
+  VT_ASSIGN_OR_RETURN(IndexProcess index, StartIndexing(options_.data_program, submission.spec,
+                                                        roots, kSecondsForData));
+  VT_RETURN_IF_ERROR(CheckModel(options_.worker, submission.spec, roots, abandoned));
+  std::optional<absl::Status> outcome;
+  for (outcome = index.Poll(); !outcome; outcome = index.Poll()) {
+    if (abandoned()) return absl::CancelledError();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  submission.indexed = outcome->ok();
+  return absl::IsCancelled(*outcome) ? absl::OkStatus() : *outcome;
 }
 
 }  // namespace vtrain::server

@@ -16,9 +16,10 @@
 namespace vtrain::server {
 
 struct AdmissionOptions {
-  // Models and videos are checked by this program, which keeps LibTorch and FFmpeg, and their
+  // Models and videos are checked by these programs, which keeps LibTorch and FFmpeg, and their
   // crashes, out of the coordinator.
   std::filesystem::path worker;
+  std::filesystem::path data_program;
   int slots = 1;
   PathRoots roots;
   int max_user_priority = 0;
@@ -41,7 +42,8 @@ class Admission {
   };
 
   absl::Status CheckAllowed(const v1::JobSpec& spec, const Caller& caller) const;
-  absl::Status CheckFiles(const Submission& submission, const std::function<bool()>& abandoned);
+  // Notes in the submission whether its data was small enough to be indexed meanwhile.
+  absl::Status CheckFiles(Submission& submission, const std::function<bool()>& abandoned);
 
   JobTable& jobs_;
   AdmissionOptions options_;

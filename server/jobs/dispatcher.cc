@@ -47,6 +47,7 @@ std::string Explain(const Plan::Wait& wait, int slots, absl::Duration back_off) 
 
 absl::Status Dispatcher::Dispatch(absl::Time now, absl::Duration elapsed,
                                   const std::set<std::string>& unkillable) {
+  std::map<std::string, std::string> not_indexed = indexer_.Advance(now);
   ClusterSnapshot snapshot = Survey(now, unkillable);
   std::map<std::string, int> held;
   for (const ClusterSnapshot::Running& job : snapshot.running) {
@@ -56,7 +57,7 @@ absl::Status Dispatcher::Dispatch(absl::Time now, absl::Duration elapsed,
   snapshot.recent_slots = usage_.Averages();
   const Plan plan = Schedule(snapshot);
   // Tickets first, so that a crash cannot lose the claim of a job that was overtaken.
-  VT_RETURN_IF_ERROR(NoteWaits(plan.waits, now));
+  VT_RETURN_IF_ERROR(NoteWaits(plan.waits, now, std::move(not_indexed)));
   for (const auto& preemption : plan.preemptions) {
     VT_RETURN_IF_ERROR(UnlessOvertaken(Preempt(preemption)));
   }
@@ -80,15 +81,18 @@ ClusterSnapshot Dispatcher::Survey(absl::Time now, const std::set<std::string>& 
   }
   for (const JobTable::Snapshot& record : jobs_.Unfinished()) {
     const v1::Job& job = record->job;
-    if (job.state() != v1::JOB_STATE_QUEUED || with_gang.contains(job.id())) continue;
+    if (job.state() != v1::JOB_STATE_QUEUED || with_gang.contains(job.id()) ||
+        record->supervision.awaits_index()) {
+      continue;
+    }
     snapshot.queue.push_back({ContenderOf(*record), spec::WorkerCounts(job.spec()),
                               BackOffLeft(*record, now) > absl::ZeroDuration()});
   }
   return snapshot;
 }
 
-absl::Status Dispatcher::NoteWaits(const std::vector<Plan::Wait>& waits, absl::Time now) {
-  std::map<std::string, std::string> reasons;
+absl::Status Dispatcher::NoteWaits(const std::vector<Plan::Wait>& waits, absl::Time now,
+                                   std::map<std::string, std::string> reasons) {
   for (const Plan::Wait& wait : waits) {
     const JobTable::Snapshot record = jobs_.FindUnfinished(wait.job_id);
     if (record == nullptr) continue;

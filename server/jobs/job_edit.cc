@@ -72,6 +72,12 @@ void JobEdit::Notice(std::string_view message) {
   Append(std::move(event));
 }
 
+void JobEdit::NoteIndexProgress(const v1::IndexProgress& progress) {
+  v1::Event event = OwnEvent();
+  *event.mutable_index_progress() = progress;
+  Append(std::move(event));
+}
+
 void JobEdit::Append(v1::Event event) {
   v1::Job& job = mutable_job();
   if (event.has_training_started()) job.set_total_steps(event.training_started().total_steps());
@@ -80,8 +86,8 @@ void JobEdit::Append(v1::Event event) {
   if (event.has_checkpoint()) *job.mutable_last_checkpoint() = event.checkpoint();
   if (event.has_model_exported()) job.set_model_path(event.model_exported().path());
   event.set_job_id(job.id());
-  event.set_cursor(++change_.record.last_cursor);
-  change_.events.push_back(std::move(event));
+  event.set_cursor(++record_.last_cursor);
+  events_.push_back(std::move(event));
 }
 
 }  // namespace vtrain::server

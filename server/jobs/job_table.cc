@@ -106,6 +106,7 @@ absl::StatusOr<v1::Job> JobTable::Add(const Submission& submission) {
   JobEdit edit({});
   v1::Job& job = edit.mutable_job();
   *job.mutable_spec() = submission.spec;
+  edit.mutable_supervision().set_awaits_index(!submission.indexed);
   job.set_owner(submission.owner);
   job.set_priority(submission.spec.priority());
   job.set_total_steps(submission.spec.train().steps());
@@ -118,8 +119,8 @@ absl::StatusOr<v1::Job> JobTable::Add(const Submission& submission) {
   VT_RETURN_IF_ERROR(store_->Add(change, RequestKey(submission)));
   LogStates(change);
   const std::scoped_lock lock(mutex_);
-  Track(change.record, output);
-  return change.record.job;
+  Track(*change.record, output);
+  return change.record->job;
 }
 
 // Whoever finds no commit under way makes the next one, for all that have come meanwhile.
@@ -153,7 +154,7 @@ void JobTable::Commit(const std::vector<PendingUpdate*>& batch) {
       update->result = status;
     } else if (edit.changed()) {
       changes.push_back(edit.Take());
-      update->result = edited[update->id] = std::make_shared<JobRecord>(changes.back().record);
+      update->result = edited[update->id] = changes.back().record;
     }
   }
   if (changes.empty()) return;
@@ -167,12 +168,14 @@ void JobTable::Commit(const std::vector<PendingUpdate*>& batch) {
 }
 
 void JobTable::Publish(JobChange change) {
-  const auto found = live_.find(change.record.job.id());
+  const auto found = live_.find(change.record->job.id());
   if (found == live_.end()) return;
   const std::shared_ptr<LiveJob> live = found->second;
-  const v1::Job &before = live->record->job, &after = change.record.job;
-  if (before.state() != after.state() || before.priority() != after.priority()) ++revision_;
-  live->record = std::make_shared<JobRecord>(std::move(change.record));
+  const v1::Job &before = live->record->job, &after = change.record->job;
+  if (before.state() != after.state() || before.priority() != after.priority() ||
+      live->record->supervision.awaits_index() != change.record->supervision.awaits_index())
+    ++revision_;
+  live->record = change.record;
   live->newest_events = std::make_shared<std::vector<v1::Event>>(std::move(change.events));
   live->changed.notify_all();
   if (!IsFinal(live->record->job.state())) return;

@@ -23,6 +23,7 @@ struct Submission {
   v1::JobSpec spec;  // Resolved.
   std::string owner;
   std::string request_id;
+  bool indexed = true;  // Otherwise the Indexer has to finish with it before it can start.
 };
 
 // All jobs and their events. Each change is on disk before anyone can see it, and changes that
@@ -59,7 +60,7 @@ class JobTable {
   std::vector<Snapshot> Unfinished() const;
   // Those that ended within the last few minutes, so that a scraper sees their last values.
   std::vector<Snapshot> RecentlyFinished();
-  // Rises whenever a job comes, or changes its state or priority.
+  // Rises whenever a job comes, is indexed, or changes its state or priority.
   int64_t revision() const;
   // Waits up to `patience` for there to be any.
   absl::StatusOr<EventPage> Events(const std::string& id, int64_t after_cursor,

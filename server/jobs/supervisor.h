@@ -19,6 +19,7 @@ struct SupervisorOptions {
   // How long a gang that was told to stop may go on without saving, before it is killed.
   absl::Duration stop_grace = absl::Minutes(10);
   PathRoots roots;
+  std::filesystem::path data_program;
 };
 
 // Makes what runs agree with the job table. It is the launcher's only caller. Not thread-safe.
@@ -30,7 +31,7 @@ class Supervisor {
         launcher_(launcher),
         bulletin_(bulletin),
         stop_grace_(options.stop_grace),
-        dispatcher_(jobs, launcher, bulletin, options.slots, options.roots) {}
+        dispatcher_(jobs, launcher, bulletin, options.slots, options.roots, options.data_program) {}
 
   // Records exits, starts and preempts jobs, and stops gangs that are stuck or unwanted. What
   // could not be recorded is tried again by the next call. Call it many times a second.

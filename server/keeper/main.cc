@@ -58,7 +58,7 @@ class Keeper {
     const pid_t parent = getppid();
     VT_RETURN_IF_ERROR(StartRanks());
     while (record_.ranks_size() < std::ssize(ranks_)) {
-      const timespec patience{.tv_nsec = 100'000'000};
+      const timespec patience{.tv_nsec = kill_time_ ? 100'000'000 : 999'000'000};
       const int signal = sigtimedwait(&awaited_, nullptr, &patience);
       if (signal > 0 && signal != SIGCHLD) SignalAll(SIGTERM);
       // The coordinator of a `vtctl run` has no successor that would end a frozen rank.

@@ -111,13 +111,13 @@ absl::Status JobStore::Append(const std::vector<v1::Event>& events) {
 }
 
 absl::Status JobStore::Add(const JobChange& change, std::string_view request_id) {
-  const v1::Job& job = change.record.job;
+  const v1::Job& job = change.record->job;
   return Write([&] {
-    VT_RETURN_IF_ERROR(
-        writer_.Execute("INSERT INTO jobs (id, request_id, state, owner, name, job) "
-                        "VALUES (?, NULLIF(?, ''), ?, ?, ?, ?)",
-                        {job.id(), request_id, int64_t{job.state()}, job.owner(), job.spec().name(),
-                         Blob{job.SerializeAsString()}}));
+    VT_RETURN_IF_ERROR(writer_.Execute(
+        "INSERT INTO jobs (id, request_id, state, owner, name, job, supervision) "
+        "VALUES (?, NULLIF(?, ''), ?, ?, ?, ?, ?)",
+        {job.id(), request_id, int64_t{job.state()}, job.owner(), job.spec().name(),
+         Blob{job.SerializeAsString()}, Blob{change.record->supervision.SerializeAsString()}}));
     return Append(change.events);
   });
 }
@@ -125,10 +125,11 @@ absl::Status JobStore::Add(const JobChange& change, std::string_view request_id)
 absl::Status JobStore::Update(std::span<const JobChange> changes) {
   return Write([&] {
     for (const auto& [record, events] : changes) {
-      const v1::Job& job = record.job;
-      VT_RETURN_IF_ERROR(writer_.Execute(
-          "UPDATE jobs SET job = ?, supervision = ? WHERE id = ?",
-          {Blob{job.SerializeAsString()}, Blob{record.supervision.SerializeAsString()}, job.id()}));
+      const v1::Job& job = record->job;
+      VT_RETURN_IF_ERROR(
+          writer_.Execute("UPDATE jobs SET job = ?, supervision = ? WHERE id = ?",
+                          {Blob{job.SerializeAsString()},
+                           Blob{record->supervision.SerializeAsString()}, job.id()}));
       // Apart, so that a mere step rewrites no index.
       if (std::ranges::any_of(events, &v1::Event::has_state_changed)) {
         VT_RETURN_IF_ERROR(writer_.Execute("UPDATE jobs SET state = ? WHERE id = ?",

@@ -28,7 +28,7 @@ struct JobRecord {
 
 // A record's new contents, and the events that lead up to its last cursor.
 struct JobChange {
-  JobRecord record;
+  std::shared_ptr<const JobRecord> record;
   std::vector<v1::Event> events;
 };
 

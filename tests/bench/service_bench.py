@@ -45,6 +45,7 @@ class Service:
         self.server = subprocess.Popen(
             [programs / "vt-server", *flags],
             cwd=folder,
+            env=os.environ | {"VT_INDEX_CACHE": str(folder / "index-cache")},
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
@@ -79,7 +80,9 @@ def service(stored_jobs: int = 0, stand_ins: int = 0) -> Iterator[Service]:
     with tempfile.TemporaryDirectory(dir=BUILD) as name:
         folder, programs = Path(name), BUILD / "bin"
         (folder / "job.yaml").write_text(JOB)
-        subprocess.run([HELPER, "fill", "state", "job.yaml", str(stored_jobs)], cwd=name, check=True)
+        subprocess.run(
+            [HELPER, "fill", "state", "job.yaml", str(stored_jobs)], cwd=name, check=True
+        )
         os.sync()
         if stand_ins:
             programs = shutil.copytree(programs, folder / "bin")
@@ -104,6 +107,7 @@ def summary(seconds: list[float]) -> str:
 def measure_start(running: Service) -> None:
     seconds = []
     for trial in range(10):
+        shutil.rmtree(running.folder / "index-cache", ignore_errors=True)
         start = time.monotonic()
         with running.events(running.submit(f"output=start-{trial}")) as events:
             await_event(events, "step", attempt=1)
@@ -169,7 +173,11 @@ def measure_load(stored_jobs: int) -> None:
 
 def main() -> None:
     parts = sys.argv[2:] or ["start", "kill", "freeze", "load"]
-    for part, measure in ("start", measure_start), ("kill", measure_kills), ("freeze", measure_freezes):
+    for part, measure in (
+        ("start", measure_start),
+        ("kill", measure_kills),
+        ("freeze", measure_freezes),
+    ):
         if part in parts:
             with service() as running:
                 measure(running)

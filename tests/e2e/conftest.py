@@ -45,6 +45,7 @@ class Workspace:
         self.environment = {
             **{k: v for k, v in os.environ.items() if not k.startswith(("HF_", "VT_"))},
             "XDG_CONFIG_HOME": str(folder / "config"),
+            "VT_INDEX_CACHE": str(folder / ".index-cache"),
             "HF_HOME": str(folder / "hf"),
             "HF_HUB_OFFLINE": "1",
         }
@@ -112,7 +113,7 @@ class Workspace:
     def use_stand_in_worker(self, **settings):
         self.programs = self.folder / "bin"
         self.programs.mkdir()
-        for name in ("vtctl", "vt-server", "vt-keeper"):
+        for name in ("vtctl", "vt-server", "vt-keeper", "vt-data", "vt-decoder"):
             shutil.copy(self.build / "bin" / name, self.programs)
         shutil.copy(self.build / "tests/stand_in_worker", self.programs / "vt-worker")
         self.environment |= settings

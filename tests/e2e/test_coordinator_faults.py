@@ -147,6 +147,9 @@ def test_a_version_1_database_opens_whole_and_its_jobs_go_on(workspace, start_se
     done = server.get("done")
     assert (done["owner"], done["last_step"]["step"]) == ("anonymous", 3)
     assert steps(server.events("done")) == [1, 2, 3]
-    assert server.call("SubmitJob", spec=done["spec"], request_id=request_id)["job"]["id"] == done["id"]
+    assert (
+        server.call("SubmitJob", spec=done["spec"], request_id=request_id)["job"]["id"]
+        == done["id"]
+    )
     assert server.get("cancelled")["state"] == "JOB_STATE_CANCELLED"
     assert steps(server.events("running"), attempt=2) == steps(server.events("queued")) == [1, 2, 3]

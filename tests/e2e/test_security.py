@@ -106,7 +106,9 @@ def test_paths_stay_within_the_roots(workspace, shared, tokens):
     assert "private.mp4 leads outside" in (folder / "runs/ann/a/index.json").read_text()
     (folder / "runs/ann/a/stolen").symlink_to(folder / "tokens")
     for path in ("stolen", "../../../tokens", f"{folder}/tokens"):
-        assert shared.call("DownloadArtifact", ann, id=job, path=path).startswith("PermissionDenied")
+        assert shared.call("DownloadArtifact", ann, id=job, path=path).startswith(
+            "PermissionDenied"
+        )
 
     shutil.rmtree(folder / "runs/ann/a/logs")
     (folder / "runs/ann/a/logs").symlink_to(folder / "data")

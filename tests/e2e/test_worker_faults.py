@@ -52,7 +52,7 @@ def test_a_worker_that_hangs_on_its_data_is_named_with_its_phase(workspace, star
 
 
 def test_a_start_that_hangs_fails_within_its_deadline(workspace, start_server):
-    workspace.fault("hang .mp4 --rank=0")
+    workspace.fault("hang /index.json --rank=0")
     server = start_server()
     job = server.submit("recovery.start_seconds=5", "recovery.max_restarts=0")
     message = server.await_state(job, "FAILED")["message"]
@@ -132,13 +132,13 @@ def test_a_stop_that_one_worker_hears_or_a_killed_keeper_loses_no_step(workspace
     assert steps == list(range(1, len(workspace.losses()) + 1))
 
 
-@pytest.mark.parametrize("activity", [None, "INDEXING", "EVALUATING"])
+@pytest.mark.parametrize("activity", [None, "EVALUATING"])
 def test_a_cancel_ends_any_phase(workspace, start_server, activity):
     workspace.fault("")
     server = start_server()
     sources = ", ".join(["{path: held-out}"] * 30)
     job = server.submit(*ENDLESS, UNCACHED, f"data.validation=[{sources}]")
-    if activity == "EVALUATING":
+    if activity:
         workspace.wait_until((workspace.folder / "run/metrics.jsonl").exists)
     workspace.fault("delay c.mp4")
     if activity:

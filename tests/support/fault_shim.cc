@@ -1,22 +1,23 @@
 // Preloaded into real programs, it makes chosen system calls fail or wait. The file `fault` in the
 // working folder holds one rule, `ACTION PATH_PART COMMAND_PART`, for the files whose path and the
-// processes whose command line hold those parts.
+// processes whose own or parent's command line hold those parts.
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <sstream>
 #include <string>
 
 namespace {
 
-std::string Contents(const char* path) {
+std::string Contents(const std::string& path) {
   std::array<char, 4096> bytes{};
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return "";
-  const ssize_t size = pread(file, bytes.data(), bytes.size(), 0);
+  const ssize_t size = syscall(SYS_read, file, bytes.data(), bytes.size());
   close(file);
   return {bytes.data(), size < 0 ? 0 : static_cast<size_t>(size)};
 }
@@ -29,12 +30,20 @@ bool Applies(const char* wanted, int file) {
          readlink(("/proc/self/fd/" + std::to_string(file)).c_str(), path.data(), path.size()) >
              0 &&
          path.find(path_part) != std::string::npos &&
-         Contents("/proc/self/cmdline").find(command_part) != std::string::npos;
+         (Contents("/proc/self/cmdline") +
+          Contents("/proc/" + std::to_string(getppid()) + "/cmdline"))
+                 .find(command_part) != std::string::npos;
 }
 
 int Fail(int error) {
   errno = error;
   return -1;
+}
+
+void BeforeRead(int file) {
+  while (Applies("hang", file)) usleep(50'000);
+  if (Applies("delay", file)) usleep(100'000);
+  if (Applies("crash", file)) raise(SIGSEGV);
 }
 
 int Sync(int file) { return Applies("fail-sync", file) ? Fail(EIO) : syscall(SYS_fsync, file); }
@@ -53,9 +62,13 @@ ssize_t write(int file, const void* bytes, size_t size) {
 }
 
 ssize_t read(int file, void* bytes, size_t size) {
-  while (Applies("hang", file)) usleep(50'000);
-  if (Applies("delay", file)) usleep(100'000);
+  BeforeRead(file);
   return syscall(SYS_read, file, bytes, size);
+}
+
+ssize_t pread(int file, void* bytes, size_t size, off_t offset) {
+  BeforeRead(file);
+  return syscall(SYS_pread64, file, bytes, size, offset);
 }
 }
 #pragma GCC visibility pop

@@ -1,1 +1,1 @@
-vt_library(vt_data TENSOR DEPS vt_media nlohmann_json::nlohmann_json)
+vt_library(vt_data TENSOR DEPS vt_catalog vt_decoder_pool vt_plan)

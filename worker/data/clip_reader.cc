@@ -1,81 +1,88 @@
 #include "worker/data/clip_reader.h"
 
 #include <algorithm>
-#include <utility>
+#include <span>
 
 #include "common/status.h"
 
 namespace vtrain::data {
 
-ClipReader::ClipReader(const Catalog& catalog, ClipShape shape, int64_t cache_bytes)
-    : catalog_(catalog), shape_(shape) {
-  int64_t frames = 0;
-  for (const Video& video : catalog.videos) frames += video.frames;
-  const auto frame_bytes = static_cast<int64_t>(shape.size.bytes());
-  if (frames <= cache_bytes / frame_bytes) reserved_bytes_ = frames * frame_bytes;
-}
-
-at::Tensor ClipReader::NewClips(int64_t clips, bool pinned) const {
-  return at::empty({clips, shape_.frames, shape_.size.height, shape_.size.width, 3},
+at::Tensor NewClips(int64_t clips, const media::Window& shape, bool pinned) {
+  return at::empty({clips, shape.frames, shape.size.height, shape.size.width, 3},
                    at::device(at::kCPU).dtype(at::kByte).pinned_memory(pinned));
 }
 
-absl::Status ClipReader::Read(Clip clip, const at::Tensor& rgb) {
-  auto* out = rgb.mutable_data_ptr<uint8_t>();
-  const size_t frame_bytes = shape_.size.bytes();
-  if (reserved_bytes_ == 0) {
-    return Decode(clip, [&](int64_t frame) {
-      return frame < clip.first_frame ? nullptr : out + (frame - clip.first_frame) * frame_bytes;
-    });
+int64_t BytesToCache(const dataset::Catalog& catalog, media::FrameSize size, Rational fps) {
+  double frames = 0;
+  for (const dataset::Item& item : catalog.items()) {
+    frames += static_cast<double>(fps.numerator == 0 || item.image ? item.frames
+                                                                   : media::FramesAt(item, fps));
   }
-  if (CopyFromCache(clip, out)) return absl::OkStatus();
-  decltype(frames_) decoded;
-  VT_RETURN_IF_ERROR(Decode(clip, [&](int64_t frame) -> uint8_t* {
-    const std::scoped_lock lock(mutex_);
-    if (frames_.contains({clip.video, frame})) return nullptr;
-    return decoded.try_emplace({clip.video, frame}, frame_bytes).first->second.data();
-  }));
-  {
-    const std::scoped_lock lock(mutex_);
-    frames_.merge(decoded);
-  }
-  CopyFromCache(clip, out);
-  return absl::OkStatus();
+  return static_cast<int64_t>(std::min(frames * static_cast<double>(size.bytes()), 1e18));
 }
 
-bool ClipReader::CopyFromCache(Clip clip, uint8_t* rgb) {
+absl::Status ClipReader::Read(const dataset::Clip& clip, const at::Tensor& rgb) {
+  auto* out = rgb.mutable_data_ptr<uint8_t>();
+  const media::Window centred;
+  const bool cacheable =
+      clip.window.crop_x == centred.crop_x && clip.window.crop_y == centred.crop_y;
+  if (cacheable && CopyFromCache(clip, out)) return absl::OkStatus();
+  const media::Location location = catalog_.sample(clip.item).media;
+  if (const media::Window missing = Missing(clip); cacheable && missing.frames > 0) {
+    std::vector<uint8_t> pixels(missing.bytes());
+    const absl::Status decoded = decoders_.Decode(location, missing, pixels.data());
+    // Damage outside the clip is no reason to replace it.
+    if (!decoded.ok() && !absl::IsDataLoss(decoded)) return decoded;
+    const size_t frame_bytes = missing.size.bytes();
+    std::unique_lock lock(mutex_);
+    for (int i = 0; decoded.ok() && i < missing.frames; ++i) {
+      const Frame frame{clip.item, missing.size.height, missing.size.width,
+                        missing.first_frame + i};
+      const std::span own = std::span(pixels).subspan(i * frame_bytes, frame_bytes);
+      if (frames_.try_emplace(frame, own.begin(), own.end()).second) room_ -= std::ssize(own);
+    }
+    lock.unlock();
+    if (CopyFromCache(clip, out)) return absl::OkStatus();
+  }
+  return decoders_.Decode(location, clip.window, out);
+}
+
+media::Window ClipReader::Missing(const dataset::Clip& clip) {
+  // The decoder has to pass through the frames since the last key frame anyway.
+  constexpr int64_t kUsualKeyInterval = 250;
+  const media::Window& wanted = clip.window;
   const std::scoped_lock lock(mutex_);
-  for (int64_t i = 0; i < shape_.frames; ++i) {
-    const auto found = frames_.find({clip.video, clip.first_frame + i});
+  const auto cached = [&](int64_t number) {
+    return frames_.contains({clip.item, wanted.size.height, wanted.size.width, number});
+  };
+  int64_t first = wanted.first_frame, last = first + int64_t{wanted.frames - 1} * wanted.stride;
+  while (first <= last && cached(first)) ++first;
+  while (first <= last && cached(last)) --last;
+  const int64_t earliest = std::max<int64_t>(0, first - kUsualKeyInterval);
+  while (first > earliest && !cached(first - 1)) --first;
+  media::Window missing = wanted;
+  missing.first_frame = first;
+  missing.frames = static_cast<int32_t>(last + 1 - first);
+  missing.stride = 1;
+  if (missing.frames < 0 || std::cmp_greater(missing.bytes(), room_)) missing.frames = 0;
+  return missing;
+}
+
+bool ClipReader::CopyFromCache(const dataset::Clip& clip, uint8_t* rgb) {
+  const media::Window& window = clip.window;
+  const std::scoped_lock lock(mutex_);
+  for (int64_t i = 0; i < window.frames; ++i) {
+    const auto found = frames_.find(
+        {clip.item, window.size.height, window.size.width, window.first_frame + i * window.stride});
     if (found == frames_.end()) return false;
     rgb = std::ranges::copy(found->second, rgb).out;
   }
   return true;
 }
 
-absl::Status ClipReader::Decode(Clip clip, const media::FrameDestination& destination) {
-  VT_ASSIGN_OR_RETURN(const auto timeline, TimelineOf(clip.video));
-  return media::ReadFrames(catalog_.videos[clip.video].path, *timeline, clip.first_frame,
-                           clip.first_frame + shape_.frames, shape_.size, destination);
-}
-
-absl::StatusOr<std::shared_ptr<const media::Timeline>> ClipReader::TimelineOf(int64_t video) {
-  constexpr int64_t kMaxTimelineFrames = 8 << 20;  // 64 MB
-  std::unique_lock lock(mutex_);
-  if (const auto found = timelines_.find(video); found != timelines_.end()) return found->second;
-  lock.unlock();
-  VT_ASSIGN_OR_RETURN(media::Timeline timeline, media::ScanVideo(catalog_.videos[video].path));
-  lock.lock();
-  timeline_frames_ += timeline.frames;
-  if (timeline_frames_ > kMaxTimelineFrames) {
-    timelines_.clear();
-    timeline_frames_ = timeline.frames;
-  }
-  return timelines_[video] = std::make_shared<const media::Timeline>(std::move(timeline));
-}
-
-std::string ClipReader::Describe(Clip clip) const {
-  return absl::StrCat(catalog_.videos[clip.video].path.string(), " from frame ", clip.first_frame);
+std::string ClipReader::Describe(const dataset::Clip& clip) const {
+  return absl::StrCat(dataset::Describe(catalog_.sample(clip.item)), " from frame ",
+                      clip.window.first_frame);
 }
 
 }  // namespace vtrain::data

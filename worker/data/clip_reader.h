@@ -1,7 +1,7 @@
 #pragma once
 
+#include <compare>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -9,44 +9,49 @@
 #include <ATen/ATen.h>
 #include <absl/status/status.h>
 
-#include "worker/data/catalog.h"
-#include "worker/data/planner.h"
-#include "worker/media/video_reader.h"
+#include "worker/dataset/catalog.h"
+#include "worker/dataset/plan/planner.h"
+#include "worker/media/decoder_pool.h"
 
 namespace vtrain::data {
 
-struct ClipShape {
-  int64_t frames;
-  media::FrameSize size;
-};
+// Uninitialised uint8 [clips, T, H, W, 3].
+at::Tensor NewClips(int64_t clips, const media::Window& shape, bool pinned = false);
 
-// Decodes a catalog's clips. If all its scaled frames fit in `cache_bytes`, it keeps those that it
-// has decoded. Thread-safe.
+// What keeping all the catalog's frames would take, at that size and, unless it is 0, that rate.
+int64_t BytesToCache(const dataset::Catalog& catalog, media::FrameSize size, Rational fps);
+
+// Decodes a catalog's clips, and keeps up to `cache_bytes` of the frames of those that are cropped
+// at the centre. Thread-safe.
 class ClipReader {
  public:
-  ClipReader(const Catalog& catalog, ClipShape shape, int64_t cache_bytes);
+  ClipReader(const dataset::Catalog& catalog, media::DecoderPool& decoders, int64_t cache_bytes)
+      : catalog_(catalog), decoders_(decoders), room_(cache_bytes) {}
 
-  // Uninitialised uint8 [clips, T, H, W, 3].
-  at::Tensor NewClips(int64_t clips, bool pinned = false) const;
-  // rgb: one of NewClips().
-  absl::Status Read(Clip clip, const at::Tensor& rgb);
+  // rgb: one of NewClips(). Its errors are the decoder pool's.
+  absl::Status Read(const dataset::Clip& clip, const at::Tensor& rgb);
 
-  std::string Describe(Clip clip) const;
-  // The part of `cache_bytes` that it may come to use.
-  int64_t reserved_bytes() const { return reserved_bytes_; }
+  const dataset::Catalog& catalog() const { return catalog_; }
+  std::string Describe(const dataset::Clip& clip) const;
 
  private:
-  absl::StatusOr<std::shared_ptr<const media::Timeline>> TimelineOf(int64_t video);
-  absl::Status Decode(Clip clip, const media::FrameDestination& destination);
-  bool CopyFromCache(Clip clip, uint8_t* rgb);
+  struct Frame {
+    int64_t item;
+    int height, width;
+    int64_t number;
 
-  const Catalog& catalog_;
-  ClipShape shape_;
-  int64_t reserved_bytes_ = 0;
+    auto operator<=>(const Frame&) const = default;
+  };
+
+  bool CopyFromCache(const dataset::Clip& clip, uint8_t* rgb);
+  // The run of frames that the clip needs and the cache lacks; none if there is no room for it.
+  media::Window Missing(const dataset::Clip& clip);
+
+  const dataset::Catalog& catalog_;
+  media::DecoderPool& decoders_;
   std::mutex mutex_;
-  std::map<int64_t, std::shared_ptr<const media::Timeline>> timelines_;
-  int64_t timeline_frames_ = 0;
-  std::map<Clip, std::vector<uint8_t>> frames_;  // Each key stands for its first frame.
+  int64_t room_;
+  std::map<Frame, std::vector<uint8_t>> frames_;
 };
 
 }  // namespace vtrain::data

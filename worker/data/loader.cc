@@ -6,13 +6,15 @@
 
 namespace vtrain::data {
 
-Loader::Loader(const Planner& planner, ClipReader& reader, const LoaderOptions& options)
+Loader::Loader(const dataset::Planner& planner, ClipReader& reader, BadFiles& bad_files,
+               const LoaderOptions& options)
     : planner_(planner),
       reader_(reader),
+      bad_files_(bad_files),
       options_(options),
       batches_per_step_(options.micro_batches / options.ranks),
-      batches_(options.steps * batches_per_step_,
-               {options.threads, static_cast<int>(batches_per_step_) + options.threads},
+      positions_{{0, options.position}},
+      batches_(options.steps * batches_per_step_, options.prefetch,
                [this](int64_t index) { return LoadBatch(index); }) {}
 
 absl::StatusOr<Loader::Step> Loader::Next() {
@@ -22,25 +24,53 @@ absl::StatusOr<Loader::Step> Loader::Next() {
     step.batches.push_back(std::move(one.batches.front()));
     step.replaced.insert(step.replaced.end(), one.replaced.begin(), one.replaced.end());
   }
+  const std::scoped_lock lock(mutex_);
+  const auto [taken, position] = *positions_.begin();
+  positions_.try_emplace(taken + 1, planner_.After(position));
+  positions_.erase(taken);
   return step;
 }
 
-absl::StatusOr<Loader::Step> Loader::LoadBatch(int64_t index) const {
+int64_t Loader::PositionOf(int64_t step) {
+  const std::scoped_lock lock(mutex_);
+  while (!positions_.contains(step)) {
+    const auto [last, position] = *positions_.rbegin();
+    positions_[last + 1] = planner_.After(position);
+  }
+  return positions_[step];
+}
+
+absl::StatusOr<bool> Loader::Try(const dataset::Clip& clip, const at::Tensor& rgb, Step& step) {
+  if (bad_files_.IsQuarantined(clip.item)) return false;
+  const absl::Status read = reader_.Read(clip, rgb);
+  if (absl::IsInternal(read) || absl::IsCancelled(read)) return read;
+  bad_files_.Note(clip.item, read);
+  if (read.ok()) return true;
+  const std::string text(About(reader_.Describe(clip), read).message());
+  if (bad_files_.TooMany()) {
+    return Invalid("data.max_bad_share: ", bad_files_.count(), " of ",
+                   reader_.catalog().items().size(), " files cannot be read; the last was ", text);
+  }
+  step.replaced.push_back({text, absl::IsAborted(read)});
+  return false;
+}
+
+absl::StatusOr<Loader::Step> Loader::LoadBatch(int64_t index) {
   constexpr int kMaxChoices = 32;
-  const int64_t first =
-      options_.position + (index * options_.ranks + options_.rank) * options_.batch_size;
-  const at::Tensor video = reader_.NewClips(options_.batch_size, options_.pinned);
+  const int64_t position = PositionOf(index / batches_per_step_);
+  const int number = static_cast<int>(index % batches_per_step_) * options_.ranks + options_.rank;
+  const std::vector<dataset::Clip> clips = planner_.At(position, number).clips;
+  const at::Tensor video = NewClips(std::ssize(clips), clips.front().window, options_.pinned);
   Step step{.batches = {{{"video", video}}}};
-  for (int64_t i = 0; i < options_.batch_size; ++i) {
+  for (int place = 0; place < std::ssize(clips); ++place) {
     for (int choice = 0;; ++choice) {
-      const Clip clip = planner_.At(first + i, choice);
-      const absl::Status read = About(reader_.Describe(clip), reader_.Read(clip, video[i]));
-      if (read.ok()) break;
-      if (choice + 1 == kMaxChoices) {
-        return Damaged(kMaxChoices, " clips in a row could not be read; the last was ",
-                       read.message());
-      }
-      step.replaced.emplace_back(read.message());
+      const dataset::Clip clip =
+          choice == 0 ? clips[place] : planner_.Substitute(position, number, place, choice);
+      VT_ASSIGN_OR_RETURN(const bool read, Try(clip, video[place], step));
+      if (read) break;
+      if (choice + 1 < kMaxChoices) continue;
+      return Damaged(kMaxChoices, " clips in a row could not be read; the last was ",
+                     step.replaced.empty() ? reader_.Describe(clip) : step.replaced.back().text);
     }
   }
   return step;

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "worker/data/bad_files.h"
 #include "worker/data/batch.h"
 #include "worker/data/clip_reader.h"
-#include "worker/data/planner.h"
 #include "worker/data/prefetcher.h"
 
 namespace vtrain::data {
@@ -15,34 +17,43 @@ namespace vtrain::data {
 struct LoaderOptions {
   int64_t position = 0;  // The planner's, at the first step to load.
   int64_t steps = 0;
-  int64_t batch_size = 1;
-  int64_t micro_batches = 1;
+  int micro_batches = 1;
   int rank = 0;
   int ranks = 1;
-  int threads = 1;
+  PrefetchOptions prefetch;  // Its items are micro-batches.
   bool pinned = false;
 };
 
 // Decodes one rank's micro-batches ahead of training: numbers rank, rank + ranks, ... of each step.
 class Loader {
  public:
+  struct Replacement {
+    std::string text;  // "clip: problem".
+    bool quarantined;  // No clip of its file will be tried again.
+  };
   struct Step {
     std::vector<Batch> batches;
-    // "clip: problem" for each clip that another had to replace.
-    std::vector<std::string> replaced;
+    std::vector<Replacement> replaced;
   };
 
-  Loader(const Planner& planner, ClipReader& reader, const LoaderOptions& options);
+  Loader(const dataset::Planner& planner, ClipReader& reader, BadFiles& bad_files,
+         const LoaderOptions& options);
 
   absl::StatusOr<Step> Next();
 
  private:
-  absl::StatusOr<Step> LoadBatch(int64_t index) const;
+  int64_t PositionOf(int64_t step);
+  absl::StatusOr<Step> LoadBatch(int64_t index);
+  // False if another clip has to stand in.
+  absl::StatusOr<bool> Try(const dataset::Clip& clip, const at::Tensor& rgb, Step& step);
 
-  const Planner& planner_;
+  const dataset::Planner& planner_;
   ClipReader& reader_;
+  BadFiles& bad_files_;
   LoaderOptions options_;
   int64_t batches_per_step_;
+  std::mutex mutex_;
+  std::map<int64_t, int64_t> positions_;  // Of the steps under way, which count from 0.
   Prefetcher<absl::StatusOr<Step>> batches_;
 };
 

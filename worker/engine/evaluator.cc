@@ -21,13 +21,20 @@ at::Tensor HostLongs(at::IntArrayRef values) {
 
 }  // namespace
 
-Evaluator::Evaluator(data::ClipReader& reader, std::vector<data::Clip> clips, int64_t samples,
+Evaluator::Evaluator(data::ClipReader& reader, std::vector<dataset::Clip> clips, int64_t samples,
                      report::EventSink& events)
     : reader_(reader), clips_(std::move(clips)), events_(events) {
   samples = std::min(samples, std::ssize(clips_));
   for (int64_t i = 0; i < samples; ++i) {
     sample_of_clip_[(2 * i + 1) * std::ssize(clips_) / (2 * samples)] = i;
   }
+}
+
+double Evaluator::fps() const {
+  if (clips_.empty()) return 0;
+  const auto& [item, window] = clips_.front();
+  return (window.fps.numerator > 0 ? window.fps.value() : reader_.catalog().items()[item].fps) /
+         window.stride;
 }
 
 std::optional<EvaluationResult> Evaluator::Run(Recipe& recipe, parallel::Sharder& sharder,
@@ -54,8 +61,8 @@ Evaluator::Tally Evaluator::Score(Recipe& recipe, parallel::Sharder& sharder,
   const int64_t own = (std::ssize(clips_) - group.rank() + group.size() - 1) / group.size();
   data::Prefetcher<absl::StatusOr<data::Batch>> batches(
       own, {}, [&](int64_t i) -> absl::StatusOr<data::Batch> {
-        const data::Clip clip = clips_[clip_number(i)];
-        const at::Tensor video = reader_.NewClips(1);
+        const dataset::Clip& clip = clips_[clip_number(i)];
+        const at::Tensor video = data::NewClips(1, clips_.front().window);
         VT_RETURN_IF_ERROR(About(reader_.Describe(clip), reader_.Read(clip, video[0])));
         return data::Batch{{"video", video}};
       });
@@ -71,7 +78,8 @@ Evaluator::Tally Evaluator::Score(Recipe& recipe, parallel::Sharder& sharder,
     }
     // A rank without a clip runs a black one, because the others need its shards.
     const data::Batch input =
-        batch.ok() ? *batch : data::Batch{{"video", reader_.NewClips(1).zero_()}};
+        batch.ok() ? *batch
+                   : data::Batch{{"video", data::NewClips(1, clips_.front().window).zero_()}};
     sharder.Begin();
     const Evaluation evaluation = recipe.Evaluate(data::ToDevice(input, group.device()));
     sharder.End();

@@ -25,13 +25,15 @@ struct EvaluationResult {
 // Scores the same held-out clips every time, sharing them among the ranks.
 class Evaluator {
  public:
-  Evaluator(data::ClipReader& reader, std::vector<data::Clip> clips, int64_t samples,
+  Evaluator(data::ClipReader& reader, std::vector<dataset::Clip> clips, int64_t samples,
             report::EventSink& events);
 
   // Empty if any rank was cancelled meanwhile. Every rank runs the model equally often.
   std::optional<EvaluationResult> Run(Recipe& recipe, parallel::Sharder& sharder,
                                       const parallel::Group& group,
                                       const Recipe::Cancelled& cancelled);
+  // The rate at which the samples play at their real speed.
+  double fps() const;
 
  private:
   // One rank's share.
@@ -47,7 +49,7 @@ class Evaluator {
   at::Tensor GatherSamples(const Tally& tally, const parallel::Group& group) const;
 
   data::ClipReader& reader_;
-  std::vector<data::Clip> clips_;
+  std::vector<dataset::Clip> clips_;
   std::map<int64_t, int64_t> sample_of_clip_;
   report::EventSink& events_;
   std::set<int64_t> unreadable_;

@@ -11,52 +11,78 @@
 namespace vtrain::engine {
 namespace {
 
-int64_t CacheBytes(const v1::JobSpec& spec) { return int64_t{spec.data().cache_megabytes()} << 20; }
+int64_t Bytes(int megabytes) { return int64_t{megabytes} << 20; }
+
+double BytesOf(const dataset::BatchShape& shape) {
+  return static_cast<double>(shape.size.bytes()) * shape.frames * shape.clips;
+}
 
 }  // namespace
 
-data::ClipShape ShapeOf(const v1::Clip& clip) {
-  return {clip.frames(), {clip.height(), clip.width()}};
-}
-
-Feed::Feed(const TrainingContext& context, const data::Catalog& catalog)
+Feed::Feed(const TrainingContext& context, const Catalogs& catalogs,
+           const dataset::Planner& planner)
     : context_(context),
-      planner_(catalog, context.spec.data().clip().frames(),
-               RandomKey(context.spec.train().seed()).With("data")),
-      reader_(catalog, ShapeOf(context.spec.data().clip()), CacheBytes(context.spec)) {}
+      planner_(planner),
+      shapes_(dataset::BatchShapes(context.spec).value()),
+      cache_bytes_(ShareCache(catalogs)),
+      decoders_({context.programs, std::chrono::seconds(context.spec.data().decode_seconds()),
+                 Bytes(context.spec.data().decode_megabytes())}),
+      reader_(catalogs.train, decoders_, cache_bytes_.train),
+      validation_reader_(catalogs.validation, decoders_, cache_bytes_.validation),
+      bad_files_(std::ssize(catalogs.train.items()), context.spec.data().max_bad_share()) {}
 
-int64_t Feed::clips_per_step() const {
-  return int64_t{context_.spec.data().batch_size()} * context_.spec.train().micro_batches();
+// A dataset is cached whole or not at all: a part would rarely be hit.
+Feed::CacheBytes Feed::ShareCache(const Catalogs& catalogs) const {
+  const v1::Data& data = context_.spec.data();
+  const Rational fps = planner_.At(0, 0).clips.front().window.fps;
+  int64_t left = Bytes(data.cache_megabytes());
+  const auto take = [&](int64_t needed) { return needed > left ? 0 : (left -= needed, needed); };
+  const auto largest = std::ranges::max_element(
+      shapes_, {}, [](const dataset::BatchShape& shape) { return shape.size.bytes(); });
+  CacheBytes bytes;
+  if (data.crop() == v1::CROP_CENTER) {
+    bytes.train = take(data::BytesToCache(catalogs.train, largest->size, fps));
+  }
+  bytes.validation = take(
+      data::BytesToCache(catalogs.validation, {data.clip().height(), data.clip().width()}, fps));
+  return bytes;
 }
 
-int64_t Feed::spare_cache_bytes() const {
-  return CacheBytes(context_.spec) - reader_.reserved_bytes();
+data::PrefetchOptions Feed::Prefetching() const {
+  const parallel::Group& group = context_.group;
+  // On a GPU the worker's cores have little else to do.
+  const int threads = group.device().is_cpu() ? 1 : std::min(at::get_num_threads(), 16);
+  const int useful = context_.spec.train().micro_batches() / group.size() + threads;
+  const double room = static_cast<double>(Bytes(context_.spec.data().prefetch_megabytes())) /
+                      BytesOf(*std::ranges::max_element(shapes_, {}, BytesOf));
+  const int ahead = static_cast<int>(std::clamp<double>(room, 1, useful));
+  return {std::min(threads, ahead), ahead};
 }
 
 void Feed::Seek(int64_t position, int64_t steps_to_come) {
   const parallel::Group& group = context_.group;
   position_ = position;
-  loader_.emplace(planner_, reader_,
-                  data::LoaderOptions{
-                      .position = position,
-                      .steps = steps_to_come,
-                      .batch_size = context_.spec.data().batch_size(),
-                      .micro_batches = context_.spec.train().micro_batches(),
-                      .rank = group.rank(),
-                      .ranks = group.size(),
-                      // On a GPU the worker's cores have little else to do.
-                      .threads = group.device().is_cpu() ? 1 : std::min(at::get_num_threads(), 16),
-                      .pinned = group.device().is_cuda()});
+  loader_.emplace(planner_, reader_, bad_files_,
+                  data::LoaderOptions{.position = position,
+                                      .steps = steps_to_come,
+                                      .micro_batches = context_.spec.train().micro_batches(),
+                                      .rank = group.rank(),
+                                      .ranks = group.size(),
+                                      .prefetch = Prefetching(),
+                                      .pinned = group.device().is_cuda()});
 }
 
 absl::StatusOr<std::vector<data::Batch>> Feed::Next() {
   constexpr int64_t kAnnounced = 5;
   VT_ASSIGN_OR_RETURN(data::Loader::Step step, loader_->Next());
-  position_ += clips_per_step();
-  for (const std::string& problem : step.replaced) {
+  last_position_ = std::exchange(position_, planner_.After(position_));
+  for (const auto& [problem, quarantined] : step.replaced) {
     const std::string text = "another clip replaced " + problem;
-    if (++replaced_clips_ > kAnnounced) {
-      LOG(WARNING) << Printable(text);
+    if (quarantined) {
+      context_.events.Notice(absl::StrCat(text, "; the file is quarantined (", bad_files_.count(),
+                                          " of ", reader_.catalog().items().size(), " are bad)"));
+    } else if (++replaced_clips_ > kAnnounced) {
+      LOG(WARNING) << Printable(text) << " (" << replaced_clips_ << " so far)";
     } else {
       context_.events.Notice(text + (replaced_clips_ == kAnnounced ? "; see logs/ for more" : ""));
     }
@@ -64,17 +90,26 @@ absl::StatusOr<std::vector<data::Batch>> Feed::Next() {
   return std::move(step.batches);
 }
 
+int64_t Feed::CountClips() const {
+  int64_t clips = 0;
+  for (int number = 0; number < context_.spec.train().micro_batches(); ++number) {
+    clips += std::ssize(planner_.At(last_position_, number).clips);
+  }
+  return clips;
+}
+
 std::string Feed::Describe(const std::vector<int64_t>& micro_batches) const {
   constexpr size_t kNamed = 8;
-  const int64_t size = context_.spec.data().batch_size();
-  std::vector<std::string> clips;
+  std::vector<std::string> names;
   for (const int64_t number : micro_batches) {
-    const int64_t first = position_ - clips_per_step() + number * size;
-    for (int64_t i = 0; i < size && clips.size() <= kNamed; ++i) {
-      clips.push_back(clips.size() < kNamed ? reader_.Describe(planner_.At(first + i)) : "...");
+    for (const dataset::Clip& clip : planner_.At(last_position_, static_cast<int>(number)).clips) {
+      if (names.size() < kNamed)
+        names.push_back(reader_.Describe(clip));
+      else if (names.size() == kNamed)
+        names.emplace_back("...");
     }
   }
-  return absl::StrJoin(clips, ", ");
+  return absl::StrJoin(names, ", ");
 }
 
 }  // namespace vtrain::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -7,34 +8,51 @@
 #include <absl/status/statusor.h>
 
 #include "worker/data/loader.h"
+#include "worker/engine/job_data.h"
 #include "worker/engine/trainer.h"
 
 namespace vtrain::engine {
 
-data::ClipShape ShapeOf(const v1::Clip& clip);
-
-// One rank's training data, step by step, from any position.
+// One rank's data: training clips step by step, from any position, and a reader of held-out ones.
 class Feed {
  public:
-  Feed(const TrainingContext& context, const data::Catalog& catalog);
+  // `planner` plans `catalogs.train`. Both must outlive it.
+  Feed(const TrainingContext& context, const Catalogs& catalogs, const dataset::Planner& planner);
+  ~Feed() { decoders_.Cancel(); }
 
-  int64_t clips_per_step() const;
+  data::ClipReader& validation_reader() { return validation_reader_; }
   // Of the step that Next will load.
   int64_t position() const { return position_; }
-  // What is left of `data.cache_megabytes`.
-  int64_t spare_cache_bytes() const;
 
   void Seek(int64_t position, int64_t steps_to_come);
   absl::StatusOr<std::vector<data::Batch>> Next();
-  // Names the first few planned clips of these micro-batches of the step loaded last.
+
+  // These two are about the step loaded last, over all ranks.
+  int64_t CountClips() const;
+  // Names the first few planned clips of these micro-batches.
   std::string Describe(const std::vector<int64_t>& micro_batches) const;
 
  private:
+  // Of `data.cache_megabytes`.
+  struct CacheBytes {
+    int64_t train = 0;
+    int64_t validation = 0;
+  };
+
+  CacheBytes ShareCache(const Catalogs& catalogs) const;
+  data::PrefetchOptions Prefetching() const;
+
   const TrainingContext& context_;
-  data::Planner planner_;
+  const dataset::Planner& planner_;
+  std::vector<dataset::BatchShape> shapes_;
+  CacheBytes cache_bytes_;
+  media::DecoderPool decoders_;
   data::ClipReader reader_;
+  data::ClipReader validation_reader_;
+  data::BadFiles bad_files_;
   std::optional<data::Loader> loader_;
   int64_t position_ = 0;
+  int64_t last_position_ = 0;
   int64_t replaced_clips_ = 0;
 };
 

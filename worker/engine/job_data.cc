@@ -1,11 +1,11 @@
 #include "worker/engine/job_data.h"
 
 #include <algorithm>
-#include <set>
-#include <string>
-#include <utility>
+#include <thread>
 
-#include "common/spec_fields.h"
+#include "common/index_process.h"
+#include "common/path_roots.h"
+#include "common/progress.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/report/rank_status.h"
@@ -13,101 +13,64 @@
 namespace vtrain::engine {
 namespace {
 
-absl::StatusOr<data::Catalog> Index(const std::string& key,
-                                    const google::protobuf::RepeatedPtrField<v1::Source>& sources,
-                                    const data::IndexOptions& options) {
-  report::Enter(v1::ACTIVITY_INDEXING);
-  data::Catalog all;
-  for (int i = 0; i < sources.size(); ++i) {
-    VT_ASSIGN_OR_RETURN(
-        const data::Catalog one,
-        About(spec::IndexKey(key, i) + ".path", data::IndexSource(sources[i].path(), options)));
-    all.Append(one);
+constexpr const char* kTrainIndex = "index.json";
+constexpr const char* kValidationIndex = "validation-index.json";
+
+// The coordinator has filled the cache, so this opens only the files that have changed since.
+absl::Status WriteIndexes(const TrainingContext& context, bool resuming) {
+  const checkpoint::Attempt& attempt = *context.attempt;
+  std::vector<std::string> flags = RootsOfProcess().Flags();
+  flags.push_back("--into=" + attempt.Staged(kTrainIndex).parent_path().string());
+  if (resuming) flags.emplace_back("--only-validation");
+  VT_ASSIGN_OR_RETURN(IndexProcess index,
+                      IndexProcess::Start(context.programs / "vt-data", context.spec, flags));
+  std::optional<absl::Status> outcome;
+  for (; !outcome; outcome = index.Poll()) {
+    if (context.stop_requested()) return absl::CancelledError("stopped while indexing");
+    if (index.TakeProgress()) progress::Tick();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  return all;
+  VT_RETURN_IF_ERROR(*outcome);
+  for (const char* name : {kTrainIndex, kValidationIndex}) {
+    if (!Exists(attempt.Staged(name))) continue;
+    VT_RETURN_IF_ERROR(attempt.Commit(name, attempt.run().root() / name));
+  }
+  return absl::OkStatus();
 }
 
-// Knows the validation videos under any of their names.
-class HeldOut {
- public:
-  explicit HeldOut(const data::Catalog& validation) {
-    for (const data::Video& video : validation.videos) paths_.insert(Resolved(video));
-  }
-
-  int64_t CountIn(const data::Catalog& catalog) const {
-    return std::ranges::count_if(catalog.videos, [this](const auto& video) { return Has(video); });
-  }
-
-  // A job that validates on all that it trains on does so on purpose, and is left as it is.
-  void RemoveFrom(data::Catalog& train) const {
-    if (CountIn(train) == std::ssize(train.videos)) return;
-    for (const data::Video& video : std::exchange(train.videos, {})) {
-      if (Has(video)) {
-        train.left_out.push_back(ValidUtf8(video.path.string()) +
-                                 ": it is held out for validation");
-      } else {
-        train.videos.push_back(video);
-      }
-    }
-  }
-
- private:
-  static std::filesystem::path Resolved(const data::Video& video) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(video.path, ignored);
-  }
-  bool Has(const data::Video& video) const {
-    return !paths_.empty() && paths_.contains(Resolved(video));
-  }
-
-  std::set<std::filesystem::path> paths_;
-};
-
-void ReportLeftOut(const data::Catalog& catalog, const std::string& whole_list,
-                   report::EventSink& events) {
+absl::StatusOr<dataset::Catalog> ReadIndex(const TrainingContext& context, const char* name) {
   constexpr int64_t kNamed = 5;
-  const int64_t count = std::ssize(catalog.left_out);
+  const std::filesystem::path file = std::filesystem::path(context.spec.output()) / name;
+  VT_ASSIGN_OR_RETURN(dataset::Catalog catalog, dataset::Catalog::Read(file));
+  const std::vector<std::string> left_out = std::exchange(catalog.left_out, {});
+  if (context.attempt == nullptr) return catalog;
+  const int64_t count = std::ssize(left_out);
   for (int64_t i = 0; i < std::min(count, kNamed); ++i) {
-    events.Notice("left out " + catalog.left_out[i]);
+    context.events.Notice("left out " + left_out[i]);
   }
   if (count > kNamed) {
-    events.Notice(absl::StrCat("left out ", Counted(count - kNamed, "more file"), "; ", whole_list,
-                               " lists all"));
+    context.events.Notice(absl::StrCat("left out ", Counted(count - kNamed, "more file"), "; ",
+                                       file.string(), " lists all"));
   }
+  for (const std::string& note : catalog.notes) context.events.Notice(note);
+  return catalog;
 }
 
 }  // namespace
 
-absl::Status CheckData(const v1::Data& data) {
-  const data::IndexOptions options{.min_frames = data.clip().frames(), .first_is_enough = true};
-  VT_RETURN_IF_ERROR(Index("data.train", data.train(), options).status());
-  return Index("data.validation", data.validation(), options).status();
-}
-
-absl::StatusOr<Catalogs> PrepareCatalogs(const v1::Data& data, const checkpoint::Attempt& attempt,
-                                         bool resuming, report::EventSink& events,
-                                         const std::function<bool()>& cancelled) {
-  const data::IndexOptions options{.min_frames = data.clip().frames(), .cancelled = cancelled};
-  const std::filesystem::path frozen = attempt.run().root() / "index.json";
+absl::StatusOr<Catalogs> PrepareCatalogs(const TrainingContext& context, bool resuming) {
+  report::Enter(v1::ACTIVITY_INDEXING);
+  const v1::Data& data = context.spec.data();
+  const bool validates = !data.validation().empty() || data.validation_split() > 0;
+  if (context.attempt != nullptr && (!resuming || !data.validation().empty())) {
+    VT_RETURN_IF_ERROR(WriteIndexes(context, resuming));
+  }
+  context.group.Barrier();
   Catalogs catalogs;
-  VT_ASSIGN_OR_RETURN(catalogs.validation, Index("data.validation", data.validation(), options));
-  const HeldOut held_out(catalogs.validation);
-  if (resuming) {
-    VT_ASSIGN_OR_RETURN(const std::string text, ReadFile(frozen));
-    VT_ASSIGN_OR_RETURN(catalogs.train, About(frozen.string(), data::Catalog::FromJson(text)));
-  } else {
-    VT_ASSIGN_OR_RETURN(catalogs.train, Index("data.train", data.train(), options));
-    held_out.RemoveFrom(catalogs.train);
-    VT_RETURN_IF_ERROR(attempt.CommitFile(frozen, catalogs.train.ToJson()));
+  VT_ASSIGN_OR_RETURN(catalogs.train, ReadIndex(context, kTrainIndex));
+  if (validates) {
+    VT_ASSIGN_OR_RETURN(catalogs.validation, ReadIndex(context, kValidationIndex));
   }
-  ReportLeftOut(catalogs.train, frozen, events);
-  if (data.validation().empty()) return catalogs;
-  if (held_out.CountIn(catalogs.train) > 0) {
-    events.Notice("data.validation has videos that are trained on, so its scores are not held out");
-  }
-  const std::filesystem::path record = attempt.run().root() / "validation-index.json";
-  VT_RETURN_IF_ERROR(attempt.CommitFile(record, catalogs.validation.ToJson()));
-  ReportLeftOut(catalogs.validation, record, events);
   return catalogs;
 }
 

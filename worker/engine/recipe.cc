@@ -19,4 +19,13 @@ at::Tensor LossInputs::NoiseLike(const at::Tensor& like, std::string_view purpos
   return at::randn(like.sizes(), generator, like.options());
 }
 
+int64_t CountParameters(Recipe& recipe) {
+  int64_t count = 0;
+  for (const Part& part : recipe.Parts()) {
+    for (const nn::NamedParameter& named : part.module->Parameters())
+      count += named.parameter->size();
+  }
+  return count;
+}
+
 }  // namespace vtrain::engine

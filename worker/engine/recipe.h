@@ -96,4 +96,6 @@ class Recipe {
                               const PartWeights& weights) = 0;
 };
 
+int64_t CountParameters(Recipe& recipe);
+
 }  // namespace vtrain::engine

@@ -20,25 +20,15 @@ absl::StatusOr<int64_t> AgreeOnCheckpoint(const TrainingContext& context) {
 absl::StatusOr<StartingPoint> AgreeOnStart(const TrainingContext& context) {
   StartingPoint start;
   VT_ASSIGN_OR_RETURN(start.checkpoint_step, AgreeOnCheckpoint(context));
-  report::Enter(v1::ACTIVITY_INDEXING);
-  if (context.attempt != nullptr) {
-    start.attempt = context.attempt->number();
-    if (start.checkpoint_step == 0) {
-      VT_ASSIGN_OR_RETURN(start.pinned_spec, PinSources(context.spec));
-    }
-    VT_ASSIGN_OR_RETURN(start.catalogs, PrepareCatalogs(context.spec.data(), *context.attempt,
-                                                        start.checkpoint_step > 0, context.events,
-                                                        context.stop_requested));
+  if (context.attempt != nullptr && start.checkpoint_step == 0) {
+    VT_ASSIGN_OR_RETURN(start.pinned_spec, PinSources(context.spec));
   }
-  start.attempt = context.group.FromRankZero(start.attempt);
-  for (data::Catalog* catalog : {&start.catalogs.train, &start.catalogs.validation}) {
-    VT_ASSIGN_OR_RETURN(*catalog,
-                        data::Catalog::FromJson(context.group.FromRankZero(catalog->ToJson())));
-  }
+  start.attempt = context.group.FromRankZero(context.attempt ? context.attempt->number() : 0);
   if (!start.pinned_spec.ParseFromString(
           context.group.FromRankZero(start.pinned_spec.SerializeAsString()))) {
     return absl::InternalError("rank 0 sent a spec that cannot be read");
   }
+  VT_ASSIGN_OR_RETURN(start.catalogs, PrepareCatalogs(context, start.checkpoint_step > 0));
   return start;
 }
 

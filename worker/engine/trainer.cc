@@ -26,10 +26,9 @@ namespace {
 
 bool IsMultiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
-v1::Train WithSteps(v1::Train train, size_t videos, int64_t clips_per_step) {
+v1::Train WithSteps(v1::Train train, const dataset::Planner& planner) {
   if (!train.has_epochs()) return train;
-  const double steps =
-      train.epochs() * static_cast<double>(videos) / static_cast<double>(clips_per_step);
+  const double steps = train.epochs() * planner.Summary().steps;
   // Less a little, so that 0.1 of 30 is 3.
   train.set_steps(static_cast<int32_t>(
       std::clamp<double>(std::ceil(steps - 1e-9), 1, std::numeric_limits<int32_t>::max())));
@@ -38,20 +37,18 @@ v1::Train WithSteps(v1::Train train, size_t videos, int64_t clips_per_step) {
 
 class Trainer {
  public:
-  Trainer(const TrainingContext& context, StartingPoint start)
+  Trainer(const TrainingContext& context, const StartingPoint& start,
+          const dataset::Planner& planner)
       : context_(context),
         spec_(context.spec),
         run_(spec_.output()),
-        pinned_spec_(std::move(start.pinned_spec)),
-        catalogs_(std::move(start.catalogs)),
-        feed_(context, catalogs_.train),
-        train_(WithSteps(spec_.train(), catalogs_.train.videos.size(), feed_.clips_per_step())),
+        pinned_spec_(start.pinned_spec),
+        catalogs_(start.catalogs),
+        feed_(context, catalogs_, planner),
+        train_(WithSteps(spec_.train(), planner)),
         stepper_(context.recipe, context.group, train_, spec_.ema()),
-        validation_reader_(catalogs_.validation, ShapeOf(spec_.data().clip()),
-                           feed_.spare_cache_bytes()),
-        evaluator_(validation_reader_,
-                   data::PlanEvaluation(catalogs_.validation, spec_.data().clip().frames(),
-                                        spec_.eval().max_clips()),
+        evaluator_(feed_.validation_reader(),
+                   dataset::PlanEvaluation(spec_, catalogs_.validation.items()),
                    spec_.eval().samples(), context.events),
         tracer_(spec_.profile(), run_.root() / "profile", context.group.rank(),
                 context.group.device()),
@@ -134,12 +131,8 @@ class Trainer {
     v1::TrainingStarted started;
     started.set_step(static_cast<int32_t>(step_));
     started.set_total_steps(train_.steps());
-    for (const Part& part : context_.recipe.Parts()) {
-      for (const nn::NamedParameter& named : part.module->Parameters()) {
-        started.set_parameters(started.parameters() + named.parameter->size());
-      }
-    }
-    started.set_videos(static_cast<int32_t>(catalogs_.train.videos.size()));
+    started.set_parameters(CountParameters(context_.recipe));
+    started.set_videos(static_cast<int32_t>(catalogs_.train.items().size()));
     started.set_workers(context_.group.size());
     started.set_device(c10::DeviceTypeName(context_.group.device().type(), /*lower_case=*/true));
     return writer_ ? writer_->Start(started) : absl::OkStatus();
@@ -165,7 +158,7 @@ class Trainer {
     if (!writer_) return result.requested;
     completed.set_step(static_cast<int32_t>(step_));
     completed.set_loss(result.metrics.extract("loss").mapped());
-    completed.set_clips(static_cast<int32_t>(feed_.clips_per_step()));
+    completed.set_clips(static_cast<int32_t>(feed_.CountClips()));
     auto& metrics = *completed.mutable_metrics();
     metrics.insert(result.metrics.begin(), result.metrics.end());
     metrics.insert(result.timings.begin(), result.timings.end());
@@ -207,7 +200,7 @@ class Trainer {
   }
 
   absl::Status Evaluate() {
-    if (stopping_ || catalogs_.validation.videos.empty()) return absl::OkStatus();
+    if (stopping_ || catalogs_.validation.items().empty()) return absl::OkStatus();
     report::Enter(v1::ACTIVITY_EVALUATING);
     const auto swap_if_averaged = [this] {
       if (spec_.ema().decay() == 0 || spec_.ema().evaluated() != v1::WEIGHTS_EMA) return;
@@ -220,7 +213,7 @@ class Trainer {
     swap_if_averaged();
     stopping_ = !result.has_value();
     if (!result || !writer_) return absl::OkStatus();
-    return writer_->RecordEvaluation(step_, *result, catalogs_.validation.videos.front().fps);
+    return writer_->RecordEvaluation(step_, *result, evaluator_.fps());
   }
 
   absl::Status Save() {
@@ -239,12 +232,11 @@ class Trainer {
   const TrainingContext& context_;
   const v1::JobSpec& spec_;
   checkpoint::RunFolder run_;
-  v1::JobSpec pinned_spec_;
-  Catalogs catalogs_;
+  const v1::JobSpec& pinned_spec_;
+  const Catalogs& catalogs_;
   Feed feed_;
   v1::Train train_;  // With its length in steps.
   Stepper stepper_;
-  data::ClipReader validation_reader_;
   Evaluator evaluator_;
   Tracer tracer_;
   std::optional<RunWriter> writer_;
@@ -260,10 +252,11 @@ class Trainer {
 }  // namespace
 
 absl::Status Train(const TrainingContext& context) {
-  VT_ASSIGN_OR_RETURN(StartingPoint start, AgreeOnStart(context));
-  const int64_t checkpoint_step = start.checkpoint_step;
+  VT_ASSIGN_OR_RETURN(const StartingPoint start, AgreeOnStart(context));
+  VT_ASSIGN_OR_RETURN(const auto planner,
+                      dataset::Planner::Create(context.spec, start.catalogs.train.items()));
   report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);
-  return Trainer(context, std::move(start)).Run(checkpoint_step);
+  return Trainer(context, start, *planner).Run(start.checkpoint_step);
 }
 
 }  // namespace vtrain::engine

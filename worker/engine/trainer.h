@@ -3,6 +3,7 @@
 
 #include <absl/status/status.h>
 
+#include "common/subprocess.h"
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/checkpoint/run_folder.h"
 #include "worker/engine/recipe.h"
@@ -23,6 +24,8 @@ struct TrainingContext {
   Recipe::Cancelled stop_requested;
   // True once for each request. Only rank 0 is asked.
   std::function<bool()> take_save_request = [] { return false; };
+  // The folder of vt-data and vt-decoder.
+  std::filesystem::path programs = SiblingProgram("").parent_path();
 };
 
 // Trains from the newest intact checkpoint to the end, and exports the model. A run that was asked

@@ -60,6 +60,7 @@ absl::Status EncodeInto(AVFormatContext& file, AVCodecContext& encoder, const AV
 
 absl::Status WriteMp4(const std::filesystem::path& path, const uint8_t* rgb, int64_t frames,
                       FrameSize size, double fps) {
+  av_log_set_level(AV_LOG_QUIET);  // x264 would print its statistics.
   VT_ASSIGN_OR_RETURN(const Owned<AVCodecContext> encoder, OpenVideoEncoder(size, fps));
   AVFormatContext* file = nullptr;
   VT_RETURN_IF_ERROR(

@@ -20,7 +20,7 @@ using Stub = v1::WorkerService::Stub;
 
 constexpr auto kHeartbeatInterval = milliseconds(500);
 // Lets the events of very short steps share a call.
-constexpr auto kCallInterval = milliseconds(40);
+constexpr auto kCallInterval = milliseconds(50);
 constexpr auto kPauseAfterFailure = milliseconds(250);
 constexpr size_t kMaxEventsPerCall = 1024;
 

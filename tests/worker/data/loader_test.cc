@@ -5,101 +5,98 @@
 
 #include <gtest/gtest.h>
 
-#include "common/file_system.h"
+#include "common/spec_loader.h"
+#include "common/spec_rules.h"
 #include "tests/support/ffmpeg_command.h"
 #include "tests/support/temporary_folder.h"
+#include "tests/worker/engine/tiny_job.h"
 
 namespace vtrain::data {
 namespace {
 
 namespace fs = std::filesystem;
 using test::FailsWith;
-using test::MakeVideo;
 using test::Must;
-using testing::HasSubstr;
-
-constexpr ClipShape kShape{5, {16, 24}};
 
 class LoaderTest : public testing::Test {
  protected:
+  static constexpr int kMicroBatches = 4;
+
   LoaderTest() {
-    MakeVideo(root_ / "a.mp4", 30, "-g 8");
-    MakeVideo(root_ / "deep/caf\xe9.MKV", 12, "-vf negate -f matroska");
+    test::MakeVideo(root_ / "a.mp4", 30, "-g 8");
+    test::MakeVideo(root_ / "b.mkv", 22, "-vf negate");
+    for (const char* name : {"a.mp4", "b.mkv"}) {
+      const dataset::Sample sample{{.path = root_ / name}};
+      catalog_.Add(sample, {Must(decoders_.Probe(sample.media))});
+    }
+    Plan({});
   }
 
-  // The micro-batches of some steps, in order, collected from all ranks.
-  static at::Tensor Load(const Catalog& catalog, LoaderOptions options, int64_t cache_bytes,
-                         std::vector<std::string>* replaced = nullptr) {
-    options.batch_size = 2;
-    options.micro_batches = 4;
-    const Planner planner(catalog, kShape.frames, RandomKey(1));
-    std::vector<at::Tensor> batches(options.steps * options.micro_batches);
+  void Plan(std::vector<std::string> overrides) {
+    overrides.emplace_back("data.batch_size=2");
+    spec_ = Must(spec::Resolve(Must(spec::Load(test::WriteTinyJob(root_), overrides)).spec));
+    planner_ = Must(dataset::Planner::Create(spec_, catalog_.items()));
+  }
+
+  // The pixels of some steps, in order, collected from all ranks.
+  absl::StatusOr<std::vector<std::string>> Load(LoaderOptions options, int64_t cache_bytes = 0) {
+    options.micro_batches = kMicroBatches;
+    std::vector<std::string> pixels(options.steps * kMicroBatches);
     for (options.rank = 0; options.rank < options.ranks; ++options.rank) {
-      ClipReader reader(catalog, kShape, cache_bytes);
-      Loader loader(planner, reader, options);
-      for (int64_t number = options.rank; number < std::ssize(batches);) {
-        const Loader::Step step = Must(loader.Next());
-        if (replaced != nullptr && !step.replaced.empty()) *replaced = step.replaced;
-        for (const Batch& batch : step.batches) {
-          batches[std::exchange(number, number + options.ranks)] = batch.at("video");
+      ClipReader reader(catalog_, decoders_, cache_bytes);
+      BadFiles bad_files(2, spec_.data().max_bad_share());
+      Loader loader(*planner_, reader, bad_files, options);
+      for (int64_t number = options.rank; number < std::ssize(pixels);) {
+        const absl::StatusOr<Loader::Step> step = loader.Next();
+        if (!step.ok()) return step.status();
+        for (const auto& replacement : step->replaced) replaced_.push_back(replacement.text);
+        for (const Batch& batch : step->batches) {
+          const at::Tensor& video = batch.at("video");
+          pixels[std::exchange(number, number + options.ranks)].assign(
+              static_cast<const char*>(video.const_data_ptr()), video.nbytes());
         }
       }
     }
-    return at::stack(batches);
+    return pixels;
   }
-
-  Catalog Index() const { return Must(IndexSource(root_, {.min_frames = kShape.frames})); }
 
   test::TemporaryFolder folder_;
   fs::path root_ = folder_.path();
+  media::DecoderPool decoders_{{VT_PROGRAMS}};
+  dataset::Catalog catalog_;
+  v1::JobSpec spec_;
+  std::unique_ptr<dataset::Planner> planner_;
+  std::vector<std::string> replaced_;
 };
 
-TEST_F(LoaderTest, TheIndexNamesWhatItLeavesOut) {
-  MakeVideo(root_ / "short.mp4", 2);
-  for (const char* name : {"broken.mp4", "._a.mp4", "a.txt"}) {
-    ASSERT_OK(FileSystem().WriteFile(root_ / name, "text"));
-  }
-  fs::create_directory_symlink(root_, root_ / "deep/loop");
-  const Catalog catalog = Must(Catalog::FromJson(Index().ToJson()));
-  ASSERT_EQ(catalog.videos.size(), 2);
-  EXPECT_EQ(catalog.videos[1].path, root_ / "deep/caf\xe9.MKV");
-  EXPECT_EQ(catalog.videos[1].frames, 12);
-  EXPECT_THAT(catalog.left_out,
-              testing::ElementsAre(HasSubstr("broken.mp4: cannot open it"),
-                                   HasSubstr("short.mp4: it has 2 frames, and a clip needs 5")));
-}
-
-TEST_F(LoaderTest, ASourceWithoutAUsableVideoIsAnError) {
-  fs::create_directory(root_ / "empty");
-  EXPECT_TRUE(FailsWith(IndexSource(root_ / "missing", {}), "missing does not exist"));
-  EXPECT_TRUE(FailsWith(IndexSource(root_ / "empty", {}), "empty holds no videos"));
-  EXPECT_TRUE(FailsWith(IndexSource(root_, {.min_frames = 99}), "no usable video among 2 files"));
-}
-
 TEST_F(LoaderTest, StepsDoNotDependOnRanksThreadsCacheOrResuming) {
-  const Catalog catalog = Index();
-  const at::Tensor expected = Load(catalog, {.steps = 3}, 0);
-  EXPECT_FALSE(expected[0].equal(expected[1]));
-  EXPECT_TRUE(Load(catalog, {.steps = 3, .ranks = 2, .threads = 3}, 1 << 20).equal(expected));
-  EXPECT_TRUE(
-      Load(catalog, {.position = 8, .steps = 2, .ranks = 4}, 0).equal(expected.slice(0, 4)));
+  for (const char* setting : {"data.crop=center", "data.crop=random", "data.fps=10",
+                              "data.max_frame_stride=3", "data.min_frames=1"}) {
+    SCOPED_TRACE(setting);
+    Plan({setting});
+    const std::vector<std::string> expected = Must(Load({.steps = 3}));
+    EXPECT_TRUE(expected[0] != expected[1]);
+    for (const int64_t cache_bytes : {10'000, 1 << 20}) {
+      EXPECT_TRUE(Must(Load({.steps = 3, .ranks = 2, .prefetch = {3, 5}}, cache_bytes)) ==
+                  expected);
+    }
+    EXPECT_TRUE(Must(Load({.position = planner_->After(0), .steps = 2, .ranks = 4})) ==
+                std::vector(expected.begin() + kMicroBatches, expected.end()));
+  }
+  EXPECT_THAT(replaced_, testing::IsEmpty());
 }
 
 TEST_F(LoaderTest, AClipThatFailsGetsTheSameSubstituteOnAnyRank) {
-  const Catalog catalog = Index();
   fs::remove(root_ / "a.mp4");
-  std::vector<std::string> replaced;
-  EXPECT_TRUE(Load(catalog, {.steps = 2}, 0, &replaced)
-                  .equal(Load(catalog, {.steps = 2, .ranks = 2}, 1 << 20)));
-  EXPECT_THAT(replaced, testing::Contains(HasSubstr("a.mp4 from frame")));
+  EXPECT_TRUE(Must(Load({.steps = 2})) == Must(Load({.steps = 2, .ranks = 2}, 1 << 20)));
+  EXPECT_THAT(replaced_, testing::Contains(testing::HasSubstr("a.mp4 from frame")));
 }
 
-TEST_F(LoaderTest, GivesUpWhenNothingCanBeRead) {
-  const Catalog catalog = Index();
-  fs::remove_all(root_);
-  const Planner planner(catalog, kShape.frames, RandomKey(1));
-  ClipReader reader(catalog, kShape, 0);
-  EXPECT_TRUE(FailsWith(Loader(planner, reader, {.steps = 1}).Next(), "No such file"));
+TEST_F(LoaderTest, GivesUpPastTheShareOfBadFilesOrWhenNothingCanBeRead) {
+  for (const char* name : {"a.mp4", "b.mkv"}) fs::remove(root_ / name);
+  EXPECT_TRUE(FailsWith(Load({.steps = 1}), "data.max_bad_share: 2 of 2 files cannot be read"));
+  Plan({"data.max_bad_share=1"});
+  EXPECT_TRUE(FailsWith(Load({.steps = 1}), "32 clips in a row could not be read"));
 }
 
 TEST(Prefetcher, WorksAheadByABoundedAmountAndPassesOnExceptions) {

@@ -15,6 +15,7 @@
 #include "tests/support/temporary_folder.h"
 #include "tests/worker/engine/tiny_job.h"
 #include "worker/checkpoint/checkpoint.h"
+#include "worker/report/rank_status.h"
 
 namespace vtrain::engine {
 namespace {
@@ -73,7 +74,7 @@ class TrainerTest : public testing::Test {
   struct Options {
     int ranks = 2;
     at::Device device = at::kCPU;
-    // The last rank asks to stop from its nth check on.
+    // The last rank asks to stop from its nth check on, not counting those while indexing.
     int stop_at_check = std::numeric_limits<int>::max();
   };
 
@@ -92,10 +93,12 @@ class TrainerTest : public testing::Test {
       int checks = 0;
       const bool leads = group.rank() == 0;
       const auto stop = [&] {
+        if (report::CurrentStatus().activity() == v1::ACTIVITY_INDEXING) return false;
         return group.rank() + 1 == group.size() && ++checks >= options.stop_at_check;
       };
-      const absl::Status status = Train({job.spec, recipe, group, leads ? &attempt : nullptr,
-                                         attempt.files(), leads ? sink_ : others, stop});
+      const absl::Status status =
+          Train({job.spec, recipe, group, leads ? &attempt : nullptr, attempt.files(),
+                 leads ? sink_ : others, stop, [] { return false; }, VT_PROGRAMS});
       if (leads) result = status;
     });
     return result;
@@ -176,7 +179,7 @@ TEST_F(TrainerTest, ASlowDiskDelaysNoStepAndChangesNoCheckpoint) {
     const Recorder& sink;
   };
   overrides_ = {"checkpoint.keep=0"};
-  ASSERT_TRUE(absl::IsCancelled(Run({.ranks = 1, .stop_at_check = 7})));
+  ASSERT_TRUE(absl::IsCancelled(Run({.ranks = 1, .stop_at_check = 5})));
   const std::string at_rest = Must(ReadFile(run_.Checkpoint(2) / "manifest.json"));
   fs::remove_all(run_.root());
   SlowDisk disk(sink_);
@@ -206,7 +209,7 @@ TEST_F(TrainerTest, BadStepsAreSkippedAndThenRolledBackPast) {
 TEST_F(TrainerTest, NoRunSavesStopsOrEndsOnASkippedStep) {
   overrides_ = {"train.micro_batches=1", "checkpoint.keep=0", "eval.every=0"};
   spoiled_losses_ = {2, 3};
-  ASSERT_TRUE(absl::IsCancelled(Run({.ranks = 1, .stop_at_check = 7})));
+  ASSERT_TRUE(absl::IsCancelled(Run({.ranks = 1, .stop_at_check = 5})));
   EXPECT_THAT(Must(run_.CheckpointSteps()), testing::ElementsAre(4));
   spoiled_losses_ = {2};
   ASSERT_OK(Run({1}));
@@ -221,7 +224,7 @@ TEST_F(TrainerTest, WeightsThatOverflowNeverReachACheckpoint) {
 
 TEST_F(TrainerTest, VideosAddedDuringARunDoNotChangeIt) {
   const std::string weights = UnbrokenOutcome(1).back();
-  ASSERT_TRUE(absl::IsCancelled(Run({.ranks = 1, .stop_at_check = 7})));
+  ASSERT_TRUE(absl::IsCancelled(Run({.ranks = 1, .stop_at_check = 5})));
   ASSERT_TRUE(Exists(run_.Checkpoint(2)));
   test::MakeVideo(folder_.path() / "clips/0.mp4", 9, "-vf negate");
   ASSERT_OK(Run({1}));

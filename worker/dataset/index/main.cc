@@ -100,7 +100,7 @@ int Main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   // Otherwise what the indexing threads leave behind could not serve the planner.
   mallopt(M_ARENA_MAX, 1);
-  ConfineProcess(roots.For(""));
+  ConfineProcess(roots);
   const Work work = [&](const v1::JobSpec& spec, const Surroundings& surroundings) -> absl::Status {
     if (index->parsed()) return Index(spec, indexing, surroundings);
     if (check->parsed()) return Check(spec, checking, surroundings, Send);

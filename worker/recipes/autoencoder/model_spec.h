@@ -15,7 +15,8 @@ namespace vtrain::recipes::autoencoder {
 absl::StatusOr<std::unique_ptr<models::VideoAutoencoder>> BuildModel(v1::Model& spec,
                                                                      const v1::Model* resumed);
 
-// Names the nearest sizes that the model can take.
-absl::Status CheckClip(const v1::Clip& clip, models::VideoAutoencoder::Compression compression);
+// Checks every shape that the job's clips can have, and names the nearest that the model can take.
+absl::Status CheckShapes(const v1::JobSpec& spec,
+                         models::VideoAutoencoder::Compression compression);
 
 }  // namespace vtrain::recipes::autoencoder

@@ -117,7 +117,7 @@ absl::StatusOr<std::unique_ptr<engine::Recipe>> Create(v1::JobSpec& spec,
   VT_ASSIGN_OR_RETURN(auto model,
                       BuildModel(*spec.mutable_autoencoder()->mutable_model(),
                                  resumed == nullptr ? nullptr : &resumed->autoencoder().model()));
-  VT_RETURN_IF_ERROR(CheckClip(spec.data().clip(), model->compression()));
+  VT_RETURN_IF_ERROR(CheckShapes(spec, model->compression()));
   return std::make_unique<AutoencoderRecipe>(spec, std::move(model));
 }
 

@@ -1,0 +1,103 @@
+#include "worker/estimate.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+
+#include <torch/csrc/distributed/c10d/HashStore.hpp>
+
+#include "common/spec_combinations.h"
+#include "common/status.h"
+#include "worker/dataset/plan/planner.h"
+#include "worker/engine/presets.h"
+#include "worker/engine/profiling.h"
+#include "worker/engine/stepper.h"
+#include "worker/engine/stopwatch.h"
+#include "worker/recipes/registry.h"
+
+namespace vtrain::worker {
+namespace {
+
+double PixelsOf(const dataset::BatchShape& shape) {
+  return 1.0 * shape.clips * shape.frames * shape.size.height * shape.size.width;
+}
+
+void EstimateState(const v1::JobSpec& spec, v1::MemoryEstimate& estimate) {
+  const parallel::ShardingOptions sharding = engine::ShardingOf(spec.train(), estimate.workers());
+  const auto parameters = static_cast<double>(estimate.parameters());
+  const double whole = 4 * parameters, share = whole / sharding.shard_ranks;
+  const double moments = 2 * share, average = spec.ema().decay() > 0 ? share : 0;
+  // Unsharded fp32 weights are their own working copy.
+  const bool has_copy = !sharding.shard_parameters &&
+                        (sharding.shard_ranks > 1 || sharding.compute_type != at::kFloat);
+  const double copy =
+      has_copy ? parameters * static_cast<double>(at::elementSize(sharding.compute_type)) : 0;
+  const bool gathers_gradients = !sharding.shard_gradients && sharding.shard_ranks > 1;
+  const double gradients = share + (gathers_gradients ? whole : 0);
+  const double offloaded = spec.optimizer().offload() ? moments : 0;
+  const double frames = (1 << 20) * static_cast<double>(spec.data().cache_megabytes());
+  estimate.set_state_bytes(
+      static_cast<int64_t>(share + moments - offloaded + average + copy + gradients));
+  estimate.set_host_bytes(static_cast<int64_t>(share + moments + average + offloaded + frames));
+}
+
+// So that too large a shape fails here, and does not make the kernel kill some other process.
+void LimitToFreeMemory() {
+  std::ifstream memory("/proc/meminfo");
+  std::string name;
+  for (int64_t kilobytes = 0; memory >> name >> kilobytes;
+       memory.ignore(std::numeric_limits<std::streamsize>::max(), '\n')) {
+    const auto bytes = static_cast<rlim_t>(kilobytes) << 10;
+    const rlimit limit{bytes, bytes};
+    if (name == "MemAvailable:") setrlimit(RLIMIT_DATA, &limit);
+  }
+}
+
+void TryStep(const v1::JobSpec& spec, engine::Recipe& recipe, const dataset::BatchShape& shape,
+             v1::MemoryEstimate& estimate) {
+  const at::Device device = at::hasCUDA() ? at::Device(at::kCUDA, 0) : at::Device(at::kCPU);
+  if (device.is_cpu()) LimitToFreeMemory();
+  const auto group = parallel::Group::Connect({c10::make_intrusive<c10d::HashStore>()}, device);
+  v1::Train train = spec.train();
+  train.set_steps(1);
+  train.set_micro_batches(1);
+  train.clear_shard_workers();
+  engine::Stepper stepper(recipe, group, train, spec.ema());
+  stepper.Initialize();
+  const int64_t before = engine::PeakMemoryBytes(device);
+  const at::Tensor noise =
+      at::randint(256, {shape.clips, shape.frames, shape.size.height, shape.size.width, 3},
+                  at::device(at::kCPU).dtype(at::kByte));
+  const engine::Stopwatch watch;
+  stepper.Run(1, {{{"video", noise}}});
+  estimate.set_step_seconds(watch.seconds());
+  estimate.set_activation_bytes(engine::PeakMemoryBytes(device) - before);
+  estimate.set_device(c10::DeviceTypeName(device.type(), /*lower_case=*/true));
+}
+
+}  // namespace
+
+absl::StatusOr<v1::MemoryEstimate> EstimateMemory(v1::JobSpec spec, bool trial) {
+  const v1::JobSpec resolved = spec;
+  VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &resolved));
+  VT_ASSIGN_OR_RETURN(const auto shapes, dataset::BatchShapes(spec));
+  const dataset::BatchShape& largest = *std::ranges::max_element(shapes, {}, PixelsOf);
+  v1::MemoryEstimate estimate;
+  estimate.set_parameters(engine::CountParameters(*recipe));
+  estimate.set_workers(spec::WorkerCounts(spec).back());
+  estimate.set_largest_shape(absl::StrCat(largest.clips, " x ", largest.frames, " frames of ",
+                                          largest.size.width, "x", largest.size.height));
+  EstimateState(spec, estimate);
+  const double batch_bytes = 3 * PixelsOf(largest);
+  const double allowed = (1 << 20) * static_cast<double>(spec.data().prefetch_megabytes());
+  const int batches = spec.train().micro_batches() / estimate.workers();
+  const double ahead = std::clamp(allowed, batch_bytes, batch_bytes * (batches + 16));
+  estimate.set_host_bytes(estimate.host_bytes() +
+                          static_cast<int64_t>(ahead + batch_bytes * batches));
+  if (trial) TryStep(spec, *recipe, largest, estimate);
+  return estimate;
+}
+
+}  // namespace vtrain::worker
