@@ -61,7 +61,9 @@ std::vector<const Field*> FieldsOf(const google::protobuf::Descriptor& type) {
 }
 
 bool IsStruct(const Field& field) {
-  return field.message_type() == google::protobuf::Struct::descriptor();
+  // By name, since the reference page is made from descriptors of another pool.
+  return field.message_type() != nullptr &&
+         field.message_type()->full_name() == "google.protobuf.Struct";
 }
 
 bool IsSection(const Field& field) { return field.message_type() != nullptr && !IsStruct(field); }

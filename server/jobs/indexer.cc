@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/file_system.h"
+#include "common/status.h"
 
 namespace vtrain::server {
 namespace {
@@ -33,8 +34,11 @@ std::map<std::string, std::string> Indexer::Advance(absl::Time now) {
     if (!tasks_.contains(job.owner())) {
       absl::StatusOr<IndexProcess> process =
           StartIndexing(program_, job.spec(), roots_.For(job.owner()));
-      if (process.ok()) tasks_.emplace(job.owner(), Task{job.id(), *std::move(process)});
-      if (!process.ok()) Conclude(job.id(), process.status());
+      if (process.ok()) {
+        tasks_.emplace(job.owner(), Task{job.id(), *std::move(process)});
+      } else {
+        Conclude(job.id(), process.status());
+      }
     }
     const auto task = tasks_.find(job.owner());
     std::string& reason = reasons[job.id()] = "its data is being indexed";
@@ -56,9 +60,17 @@ bool Indexer::Advance(Task& task, absl::Time now) {
   constexpr absl::Duration kEventInterval = absl::Seconds(5);
   const JobTable::Snapshot record = jobs_.FindUnfinished(task.job_id);
   if (record == nullptr || !AwaitsIndex(*record)) return false;
-  const std::optional<absl::Status> outcome = task.process.Poll();
+  std::optional<absl::Status> outcome = task.process.Poll();
   const std::optional<v1::IndexProgress> moved = task.process.TakeProgress();
   if (moved) task.progress = *moved;
+  // Counted in rounds, each of a second at most, so that a frozen coordinator blames nobody.
+  const absl::Duration passed = now - std::exchange(task.last_look, now);
+  task.still = moved ? absl::ZeroDuration() : task.still + std::min(passed, absl::Seconds(1));
+  if (const int deadline = record->job.spec().recovery().start_seconds();
+      !outcome && task.still > absl::Seconds(deadline)) {
+    outcome = Invalid("indexing made no progress for ", deadline,
+                      " s (recovery.start_seconds); check the data's mounts");
+  }
   const bool finished = outcome && outcome->ok() && task.progress.files() > 0;
   if (finished) task.progress.set_files_done(task.progress.files());
   if (finished || (moved && now - task.last_event >= kEventInterval)) {

@@ -37,6 +37,8 @@ class Indexer {
     IndexProcess process;
     v1::IndexProgress progress;
     absl::Time last_event = absl::InfinitePast();
+    absl::Time last_look = absl::InfinitePast();
+    absl::Duration still;
   };
 
   // False once the task is over.

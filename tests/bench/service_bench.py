@@ -105,14 +105,15 @@ def summary(seconds: list[float]) -> str:
 
 
 def measure_start(running: Service) -> None:
-    seconds = []
-    for trial in range(10):
-        shutil.rmtree(running.folder / "index-cache", ignore_errors=True)
-        start = time.monotonic()
-        with running.events(running.submit(f"output=start-{trial}")) as events:
-            await_event(events, "step", attempt=1)
-            seconds.append(time.monotonic() - start)
-    print(f"Submit to first step, 10 times: {summary(seconds)}")
+    for label, overrides in ("with", []), ("without", ["data.validation=[]"]):
+        seconds = []
+        for trial in range(7):
+            shutil.rmtree(running.folder / "index-cache", ignore_errors=True)
+            start = time.monotonic()
+            with running.events(running.submit(f"output={label}-{trial}", *overrides)) as events:
+                await_event(events, "step", attempt=1)
+                seconds.append(time.monotonic() - start)
+        print(f"Submit to first step, {label} an evaluation before it: {summary(seconds)}")
 
 
 def measure_kills(running: Service) -> None:

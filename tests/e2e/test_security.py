@@ -103,7 +103,7 @@ def test_paths_stay_within_the_roots(workspace, shared, tokens):
     (folder / "data/private.mp4").symlink_to(folder / "held-out/c.mp4")
     job = submit(shared, ann)["job"]["id"]
     await_state(shared, ann, job, "SUCCEEDED")
-    assert "private.mp4 leads outside" in (folder / "runs/ann/a/index.json").read_text()
+    assert "private.mp4: it leads outside" in (folder / "runs/ann/a/index.json").read_text()
     (folder / "runs/ann/a/stolen").symlink_to(folder / "tokens")
     for path in ("stolen", "../../../tokens", f"{folder}/tokens"):
         assert shared.call("DownloadArtifact", ann, id=job, path=path).startswith(

@@ -74,6 +74,27 @@ def test_a_manifest_with_a_split_keeps_its_fields_and_its_held_out_files(workspa
     }
 
 
+def test_a_held_out_file_is_not_trained_on_under_another_name(workspace, dataset):
+    for number in range(12):
+        shutil.copy(dataset / "a.mp4", dataset / f"{number}.mp4")
+        (dataset / f"link-{number}.mp4").symlink_to(f"{number}.mp4")
+    (dataset / "a.txt").write_bytes(b"\xff\xfe\x00")
+    (dataset / "backup.tar").write_bytes(b"half a download" * 100)
+    workspace.train("data.validation=[]", "data.validation_split=0.3", "train.steps=1")
+    train, held_out = (
+        {Path(video["path"]).resolve() for video in json.loads(index.read_text())["videos"]}
+        for index in sorted(workspace.folder.glob("run/*index.json"))
+    )
+    assert not train & held_out
+    assert train | held_out == {path.resolve() for path in dataset.glob("*.mp4")}
+
+
+def test_a_resumed_run_says_when_its_new_validation_was_trained_on(workspace):
+    workspace.train("train.steps=1")
+    news = workspace.train("train.steps=2", "data.validation[0].path=clips").stderr
+    assert "its scores are not held out" in news
+
+
 @pytest.mark.parametrize(("fault", "cause"), [("hang", "no progress"), ("crash", "signal 11")])
 def test_a_file_that_takes_a_decoder_down_is_named_and_replaced_alike_on_all_ranks(
     workspace, dataset, fault, cause
@@ -89,7 +110,8 @@ def test_a_file_that_takes_a_decoder_down_is_named_and_replaced_alike_on_all_ran
     assert workspace.losses() == pytest.approx(workspace.losses("alone"), rel=1e-3)
     assert not workspace.running("vt-decoder")
     if fault == "crash":
-        refusal = workspace.train(*job, "output=strict", "data.max_bad_share=0.2", code=1).stderr
+        strict = ("output=strict", "data.max_bad_share=0.2", "recovery.max_restarts=0")
+        refusal = workspace.train(*job, *strict, code=1).stderr
         assert "data.max_bad_share: 1 of 3 files cannot be read" in refusal
 
 

@@ -6,6 +6,7 @@ import pytest
 
 ENDLESS = ("train.steps=1000000", "eval.every=0", "checkpoint.every=0")
 UNCACHED = "data.cache_megabytes=0"
+PIXELS = "memfd:"  # A worker reads each clip from its decoder through such a file.
 
 
 def restart_messages(events):
@@ -43,7 +44,7 @@ def test_a_worker_that_hangs_on_its_data_is_named_with_its_phase(workspace, star
     server = start_server()
     job = server.submit(*ENDLESS, UNCACHED, "recovery.step_seconds=3", "recovery.max_restarts=0")
     workspace.wait_until(workspace.losses)
-    workspace.fault("hang .mp4 --rank=1")
+    workspace.fault(f"hang {PIXELS} --rank=1")
     assert server.await_state(job, "FAILED")["message"] == (
         f"worker 1 made no progress for 3 s while reading clips for step "
         f"{len(workspace.losses()) + 1} (recovery.step_seconds)"
@@ -67,13 +68,13 @@ def test_a_validation_that_outlasts_its_deadline_but_moves_is_left_alone(workspa
         *("train.steps=0", "resources.workers=1", "recovery.eval_seconds=3"),
         *(UNCACHED, f"data.validation=[{sources}]"),
     )
-    workspace.fault("delay c.mp4")
+    workspace.fault(f"delay {PIXELS} --rank=")
     assert not restart_messages(server.events(job))
     assert workspace.metrics()[0]["val/clips"] == 42  # Each is delayed by a tenth of a second.
 
 
 def test_a_straggler_is_reported_and_kept(workspace, start_server):
-    workspace.fault("delay .mp4 --rank=1")
+    workspace.fault(f"delay {PIXELS} --rank=1")
     server = start_server()
     job = server.submit(*ENDLESS, UNCACHED)
     watcher = workspace.start("vtctl", "--server", server.address, "watch", job)
@@ -140,7 +141,7 @@ def test_a_cancel_ends_any_phase(workspace, start_server, activity):
     job = server.submit(*ENDLESS, UNCACHED, f"data.validation=[{sources}]")
     if activity:
         workspace.wait_until((workspace.folder / "run/metrics.jsonl").exists)
-    workspace.fault("delay c.mp4")
+    workspace.fault(f"delay {PIXELS} --rank=")
     if activity:
         server.await_job(job, lambda now: activity in str(now["ranks"]))
     events = cancel_and_read(server, job)

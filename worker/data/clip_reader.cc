@@ -36,7 +36,7 @@ absl::Status ClipReader::Read(const dataset::Clip& clip, const at::Tensor& rgb) 
     const size_t frame_bytes = missing.size.bytes();
     std::unique_lock lock(mutex_);
     for (int i = 0; decoded.ok() && i < missing.frames; ++i) {
-      const Frame frame{clip.item, missing.size.height, missing.size.width,
+      const Frame frame{clip.item, missing.size.height, missing.size.width, missing.fps.value(),
                         missing.first_frame + i};
       const std::span own = std::span(pixels).subspan(i * frame_bytes, frame_bytes);
       if (frames_.try_emplace(frame, own.begin(), own.end()).second) room_ -= std::ssize(own);
@@ -53,7 +53,8 @@ media::Window ClipReader::Missing(const dataset::Clip& clip) {
   const media::Window& wanted = clip.window;
   const std::scoped_lock lock(mutex_);
   const auto cached = [&](int64_t number) {
-    return frames_.contains({clip.item, wanted.size.height, wanted.size.width, number});
+    return frames_.contains(
+        {clip.item, wanted.size.height, wanted.size.width, wanted.fps.value(), number});
   };
   int64_t first = wanted.first_frame, last = first + int64_t{wanted.frames - 1} * wanted.stride;
   while (first <= last && cached(first)) ++first;
@@ -72,8 +73,8 @@ bool ClipReader::CopyFromCache(const dataset::Clip& clip, uint8_t* rgb) {
   const media::Window& window = clip.window;
   const std::scoped_lock lock(mutex_);
   for (int64_t i = 0; i < window.frames; ++i) {
-    const auto found = frames_.find(
-        {clip.item, window.size.height, window.size.width, window.first_frame + i * window.stride});
+    const auto found = frames_.find({clip.item, window.size.height, window.size.width,
+                                     window.fps.value(), window.first_frame + i * window.stride});
     if (found == frames_.end()) return false;
     rgb = std::ranges::copy(found->second, rgb).out;
   }

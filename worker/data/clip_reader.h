@@ -38,6 +38,7 @@ class ClipReader {
   struct Frame {
     int64_t item;
     int height, width;
+    double fps;
     int64_t number;
 
     auto operator<=>(const Frame&) const = default;

@@ -1,10 +1,27 @@
 #include "worker/data/loader.h"
 
+#include <optional>
 #include <utility>
 
+#include "common/random_key.h"
 #include "common/status.h"
 
 namespace vtrain::data {
+namespace {
+
+// Any video, resampled so that it fills the window however short it is.
+std::optional<dataset::Clip> Stretched(const dataset::Catalog& catalog, media::Window window,
+                                       RandomKey key) {
+  const int64_t item = key.Below(std::ssize(catalog.items()));
+  const Rational duration = catalog.items()[item].duration;
+  if (duration.numerator == 0) return std::nullopt;
+  window.first_frame = 0;
+  window.stride = 1;
+  window.fps = {window.frames * duration.denominator, duration.numerator};
+  return dataset::Clip{item, window};
+}
+
+}  // namespace
 
 Loader::Loader(const dataset::Planner& planner, ClipReader& reader, BadFiles& bad_files,
                const LoaderOptions& options)
@@ -48,8 +65,12 @@ absl::StatusOr<bool> Loader::Try(const dataset::Clip& clip, const at::Tensor& rg
   if (read.ok()) return true;
   const std::string text(About(reader_.Describe(clip), read).message());
   if (bad_files_.TooMany()) {
-    return Invalid("data.max_bad_share: ", bad_files_.count(), " of ",
-                   reader_.catalog().items().size(), " files cannot be read; the last was ", text);
+    // A stalled mount hangs decoders too, and a new attempt may find it back.
+    return absl::Status(
+        absl::IsAborted(read) ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument,
+        absl::StrCat("data.max_bad_share: ", bad_files_.count(), " of ",
+                     reader_.catalog().items().size(), " files cannot be read; the last was ",
+                     text));
   }
   step.replaced.push_back({text, absl::IsAborted(read)});
   return false;
@@ -63,15 +84,21 @@ absl::StatusOr<Loader::Step> Loader::LoadBatch(int64_t index) {
   const at::Tensor video = NewClips(std::ssize(clips), clips.front().window, options_.pinned);
   Step step{.batches = {{{"video", video}}}};
   for (int place = 0; place < std::ssize(clips); ++place) {
-    for (int choice = 0;; ++choice) {
-      const dataset::Clip clip =
-          choice == 0 ? clips[place] : planner_.Substitute(position, number, place, choice);
-      VT_ASSIGN_OR_RETURN(const bool read, Try(clip, video[place], step));
-      if (read) break;
-      if (choice + 1 < kMaxChoices) continue;
-      return Damaged(kMaxChoices, " clips in a row could not be read; the last was ",
-                     step.replaced.empty() ? reader_.Describe(clip) : step.replaced.back().text);
+    VT_ASSIGN_OR_RETURN(bool read, Try(clips[place], video[place], step));
+    for (int choice = 1; !read && choice < kMaxChoices; ++choice) {
+      VT_ASSIGN_OR_RETURN(
+          read, Try(planner_.Substitute(position, number, place, choice), video[place], step));
     }
+    // The only files that are long enough for this shape may all be bad.
+    const RandomKey key = RandomKey(position).With(number).With(place);
+    for (int choice = 0; !read && choice < kMaxChoices; ++choice) {
+      const auto clip = Stretched(reader_.catalog(), clips[place].window, key.With(choice));
+      VT_ASSIGN_OR_RETURN(read, clip ? Try(*clip, video[place], step) : false);
+    }
+    if (read) continue;
+    return Damaged(
+        kMaxChoices, " clips in a row could not be read; the last was ",
+        step.replaced.empty() ? reader_.Describe(clips[place]) : step.replaced.back().text);
   }
   return step;
 }

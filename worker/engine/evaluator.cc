@@ -63,7 +63,12 @@ Evaluator::Tally Evaluator::Score(Recipe& recipe, parallel::Sharder& sharder,
       own, {}, [&](int64_t i) -> absl::StatusOr<data::Batch> {
         const dataset::Clip& clip = clips_[clip_number(i)];
         const at::Tensor video = data::NewClips(1, clips_.front().window);
-        VT_RETURN_IF_ERROR(About(reader_.Describe(clip), reader_.Read(clip, video[0])));
+        const absl::Status read = quarantined_.contains(clip.item)
+                                      ? absl::AbortedError("its file is quarantined")
+                                      : reader_.Read(clip, video[0]);
+        TORCH_CHECK(!absl::IsInternal(read), read.message());
+        if (absl::IsAborted(read)) quarantined_.insert(clip.item);
+        VT_RETURN_IF_ERROR(About(reader_.Describe(clip), read));
         return data::Batch{{"video", video}};
       });
   const std::vector<std::string> names = recipe.ScoreNames();

@@ -53,6 +53,7 @@ class Evaluator {
   std::map<int64_t, int64_t> sample_of_clip_;
   report::EventSink& events_;
   std::set<int64_t> unreadable_;
+  std::set<int64_t> quarantined_;  // Only the one thread that reads ahead uses it.
 };
 
 }  // namespace vtrain::engine

@@ -1,6 +1,7 @@
 #include "worker/engine/job_data.h"
 
 #include <algorithm>
+#include <set>
 #include <thread>
 
 #include "common/index_process.h"
@@ -56,6 +57,20 @@ absl::StatusOr<dataset::Catalog> ReadIndex(const TrainingContext& context, const
   return catalog;
 }
 
+// A resumed run may have been given validation videos that its frozen index trains on.
+bool Overlap(const Catalogs& catalogs) {
+  std::set<std::pair<std::string, int64_t>> held_out;
+  for (int64_t i = 0; i < std::ssize(catalogs.validation.items()); ++i) {
+    const media::Location location = catalogs.validation.sample(i).media;
+    held_out.emplace(location.path, location.offset);
+  }
+  for (int64_t i = 0; i < std::ssize(catalogs.train.items()); ++i) {
+    const media::Location location = catalogs.train.sample(i).media;
+    if (held_out.contains({location.path, location.offset})) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::StatusOr<Catalogs> PrepareCatalogs(const TrainingContext& context, bool resuming) {
@@ -70,6 +85,10 @@ absl::StatusOr<Catalogs> PrepareCatalogs(const TrainingContext& context, bool re
   VT_ASSIGN_OR_RETURN(catalogs.train, ReadIndex(context, kTrainIndex));
   if (validates) {
     VT_ASSIGN_OR_RETURN(catalogs.validation, ReadIndex(context, kValidationIndex));
+  }
+  if (resuming && context.attempt != nullptr && !data.validation().empty() && Overlap(catalogs)) {
+    context.events.Notice(
+        "data.validation has videos that are trained on, so its scores are not held out");
   }
   return catalogs;
 }

@@ -92,6 +92,12 @@ TEST_F(LoaderTest, AClipThatFailsGetsTheSameSubstituteOnAnyRank) {
   EXPECT_THAT(replaced_, testing::Contains(testing::HasSubstr("a.mp4 from frame")));
 }
 
+TEST_F(LoaderTest, AShorterVideoIsStretchedWhenNoSoundOneFillsTheShape) {
+  Plan({"data.clip.frames=29", "data.min_frames=21", "data.length_step=8"});
+  fs::remove(root_ / "a.mp4");
+  EXPECT_TRUE(Must(Load({.steps = 4})) == Must(Load({.steps = 4, .ranks = 2}, 1 << 20)));
+}
+
 TEST_F(LoaderTest, GivesUpPastTheShareOfBadFilesOrWhenNothingCanBeRead) {
   for (const char* name : {"a.mp4", "b.mkv"}) fs::remove(root_ / name);
   EXPECT_TRUE(FailsWith(Load({.steps = 1}), "data.max_bad_share: 2 of 2 files cannot be read"));

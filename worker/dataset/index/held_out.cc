@@ -21,22 +21,31 @@ std::string Identity(const media::Location& location) {
                       std::filesystem::weakly_canonical(location.path, ignored).native());
 }
 
-void MarkValidationFiles(JobSurvey& job) {
+// The training samples that are one of `held_out`'s chosen ones, under any name.
+template <typename Chosen>
+std::vector<int64_t> SharedWith(const Survey& held_out, const Chosen& chosen,
+                                const JobSurvey& job) {
   absl::flat_hash_set<std::string> identities;
   // Resolving links is slow, and only a file with an equal stamp can be the same.
   absl::flat_hash_set<uint32_t> stamps;
-  for (int64_t i = 0; i < job.validation.size(); ++i) {
-    if (!job.validation.usable(i)) continue;
-    identities.insert(Identity(job.validation.samples.location(i)));
-    stamps.insert(job.validation.stamps[i]);
+  for (int64_t i = 0; i < held_out.size(); ++i) {
+    if (!chosen(i)) continue;
+    identities.insert(Identity(held_out.samples.location(i)));
+    stamps.insert(held_out.stamps[i]);
   }
   std::vector<int64_t> shared;
   for (int64_t i = 0; i < job.train.size(); ++i) {
-    if (stamps.contains(job.train.stamps[i]) && job.train.usable(i) &&
-        identities.contains(Identity(job.train.samples.location(i)))) {
+    if (job.roles[i] == Role::kTrain && stamps.contains(job.train.stamps[i]) &&
+        job.train.usable(i) && identities.contains(Identity(job.train.samples.location(i)))) {
       shared.push_back(i);
     }
   }
+  return shared;
+}
+
+void MarkValidationFiles(JobSurvey& job) {
+  const std::vector<int64_t> shared =
+      SharedWith(job.validation, [&](int64_t i) { return job.validation.usable(i); }, job);
   // A job that validates on all that it trains on does so on purpose, and is left as it is.
   if (!shared.empty() && shared.size() + job.train.problems.size() == job.train.items.size()) {
     job.validation.notes.emplace_back(
@@ -69,6 +78,11 @@ absl::Status Split(const v1::JobSpec& spec, JobSurvey& job) {
     } else if (unfit.empty()) {
       unfit = job.train.Explain(i, why);
     }
+  }
+  const auto split_off = [&](int64_t i) { return job.roles[i] == Role::kSplitOff; };
+  for (const int64_t i : SharedWith(job.train, split_off, job)) {
+    job.roles[i] = Role::kInValidation;
+    ++chosen;
   }
   if (chosen > 0 && chosen < candidates) return absl::OkStatus();
   const std::string start = absl::StrCat("data.validation_split: ", ShortestDecimal(share), " of ",

@@ -35,7 +35,10 @@ std::vector<JobSource> SourcesOf(const v1::Data& data, bool only_validation, Job
 
 absl::Status CheckExists(const std::string& path) {
   VT_RETURN_IF_ERROR(CheckAccess(path, Access::kRead));
-  return Exists(path) ? absl::OkStatus() : Invalid(path, " does not exist");
+  std::error_code error;
+  if (std::filesystem::exists(path, error)) return absl::OkStatus();
+  return error ? absl::ErrnoToStatus(error.value(), "cannot read " + path)
+               : Invalid(path, " does not exist");
 }
 
 absl::Status CheckAnyUsable(const JobSource& one) {

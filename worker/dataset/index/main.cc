@@ -55,7 +55,11 @@ absl::Status Send(const google::protobuf::Message& message) {
 int EndIndex(const absl::Status& status) {
   if (absl::IsCancelled(status)) return worker_exit::kStopped;
   std::cout << ValidUtf8(status.message());
-  if (absl::IsInternal(status)) return worker_exit::kFailed;
+  // These are what a failing disk or mount gives, and another try may do better.
+  if (absl::IsInternal(status) || absl::IsUnknown(status) || absl::IsAborted(status) ||
+      absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
+    return worker_exit::kFailed;
+  }
   return status.ok() ? worker_exit::kDone : worker_exit::kBadJob;
 }
 

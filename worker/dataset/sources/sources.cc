@@ -73,15 +73,26 @@ absl::Status ReadSidecar(const std::string& path, Notes& notes, Sample& sample) 
   return absl::OkStatus();
 }
 
-absl::Status ListPart(const Part& part, Listing& listing) {
-  if (part.kind == Part::Kind::kTar) return ListTar(part.path, part.name, listing);
+absl::Status ListPart(const Part& part, bool beside_media, Listing& listing) {
+  if (part.kind == Part::Kind::kTar) {
+    const int64_t before = listing.samples();
+    const absl::Status listed = ListTar(part.path, part.name, listing);
+    // A stray file that is no tar at all is no reason to refuse the videos beside it.
+    const bool stray = beside_media && listing.samples() == before &&
+                       (absl::IsInvalidArgument(listed) || absl::IsDataLoss(listed));
+    if (stray) listing.notes.Add("not read, since it is damaged", part.name);
+    return stray ? absl::OkStatus() : listed;
+  }
   if (part.kind == Part::Kind::kTable || part.kind == Part::Kind::kList) {
     return ListManifest(part.path, part.name, listing);
   }
   Sample sample{.media = {.path = part.path}, .name = part.name};
   if (part.kind == Part::Kind::kFrames) sample.media = listing.FrameFolder(part.path);
-  const absl::Status read = ReadSidecar(part.sidecar, listing.notes, sample);
-  return listing.Add(std::move(sample), read.message());
+  if (const absl::Status read = ReadSidecar(part.sidecar, listing.notes, sample); !read.ok()) {
+    listing.notes.Add("has no caption, since its file is unreadable",
+                      absl::StrCat(part.name, " (", read.message(), ")"));
+  }
+  return listing.Add(std::move(sample), "");
 }
 
 absl::Status NoVideos(const v1::Source& source, const Notes& notes) {
@@ -97,7 +108,8 @@ absl::Status ListSamples(const v1::Source& source, const Listener& listener) {
   Listing listing(source, listener);
   VT_ASSIGN_OR_RETURN(const std::vector<Part> parts, Discover(source, listing.notes));
   if (!parts.empty()) VT_RETURN_IF_ERROR(CheckKeys(source, PossibleEffects(source, parts)));
-  for (const Part& part : parts) VT_RETURN_IF_ERROR(ListPart(part, listing));
+  const bool media = std::ranges::count(parts, Part::Kind::kMedia, &Part::kind) > 0;
+  for (const Part& part : parts) VT_RETURN_IF_ERROR(ListPart(part, media, listing));
   if (listing.samples() == 0) return NoVideos(source, listing.notes);
   VT_RETURN_IF_ERROR(CheckKeys(source, {.caption_column = listing.used_caption_column,
                                         .base = listing.used_base,

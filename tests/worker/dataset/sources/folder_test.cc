@@ -43,11 +43,12 @@ TEST_F(SourcesTest, ReadsSidecarCaptions) {
   Write("video.txt", "not a list");
   EXPECT_THAT(Must(List()),
               ElementsAre("a.mov [a cat’s toy]", "a.mp4 [a cat’s toy]", "b.mp4",
-                          "c.1.png [two\nlines]", HasSubstr("d.mp4 !d.txt:2: the file mixes UTF-8"),
-                          "e.mp4 !e.txt: is not a regular file", "video.mp4 [not a list]"));
-  EXPECT_THAT(notes_, ElementsAre(HasSubstr("read as Windows-1252"),
-                                  "shares its caption file with another sample: a.mp4",
-                                  "no caption, though others have one: b.mp4"));
+                          "c.1.png [two\nlines]", "d.mp4", "e.mp4", "video.mp4 [not a list]"));
+  EXPECT_THAT(notes_, testing::UnorderedElementsAre(
+                          HasSubstr("read as Windows-1252"),
+                          "shares its caption file with another sample: a.mp4",
+                          HasSubstr("d.txt:2: the file mixes UTF-8"),
+                          HasSubstr("no caption, though others have one: b.mp4")));
   EXPECT_THAT(Must(List("a.mp4")), ElementsAre("a.mp4 [a cat’s toy]"));
 }
 
@@ -135,7 +136,8 @@ TEST_F(SourcesTest, ReadsNothingOutsideTheAllowedFolders) {
   fs::create_symlink(Path("secret/m.csv"), Path("open/tree/a.txt"));
   ConfineProcess({.read_only = {fs::canonical(Path("open"))}});
   const absl::Cleanup release = [] { ConfineProcess({}); };
-  EXPECT_THAT(Must(List("open")), ElementsAre(HasSubstr("a.txt leads outside")));
+  EXPECT_THAT(Must(List("open")), ElementsAre("tree/a.mp4"));
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("a.txt leads outside")));
   fs::create_symlink(Path("secret/m.csv"), Path("open/metadata.csv"));
   EXPECT_TRUE(FailsWith(List("open"), "metadata.csv leads outside"));
 }
