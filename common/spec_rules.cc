@@ -49,7 +49,7 @@ absl::Status ResolveScalar(Message& message, const Field& field) {
     return absl::OkStatus();
   if (field.cpp_type() != Field::CPPTYPE_STRING) return CheckBounds(rule, text);
   if (absl::StrContains(text, '\0')) return Invalid("holds a NUL character");
-  const bool on_hub = field.name() == "from" && text.starts_with("hf://");
+  const bool on_hub = rule.hub() && text.starts_with("hf://");
   if (rule.path() && !text.starts_with('/') && !on_hub) {
     return Invalid("'", text, "' is not an absolute path on a file system");
   }
@@ -89,7 +89,7 @@ absl::Status ResolveSection(Message& message, const std::string& parent) {
                                           IndexKey(key, i)));
       }
     } else if (IsSection(*field)) {
-      if (count == 0 && field->real_containing_oneof() != nullptr) continue;
+      if (count == 0 && (field->real_containing_oneof() || RuleOf(*field).opt_in())) continue;
       VT_RETURN_IF_ERROR(ResolveSection(*reflection.MutableMessage(&message, field), key));
     } else if (IsStruct(*field)) {
       VT_RETURN_IF_ERROR(CheckDepth(reflection.GetMessage(message, field), key));
@@ -128,6 +128,10 @@ absl::Status CompareSections(const Message& before, const Message& now, const st
     }
     const std::string key = JoinKey(parent, field->name());
     if (field->is_repeated()) return Changed(key);
+    if (RuleOf(*field).opt_in() &&
+        reflection.HasField(before, field) != reflection.HasField(now, field)) {
+      return Changed(key);
+    }
     if (field->message_type() == nullptr) {
       return Changed(key, absl::StrCat(", which has '", GetAsText(before, *field), "'"));
     }

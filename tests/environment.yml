@@ -7,6 +7,7 @@ dependencies:
   - pytorch=2.10.0=cpu_mkl*
   - scikit-image=0.26.0
   - torchcodec=0.10.0=cpu*
+  - torchvision=0.25.0=cpu*
   - prometheus_client=0.23.1
   - tensorboard=2.20.0
   - setuptools<81  # TensorBoard imports pkg_resources.
@@ -28,4 +29,5 @@ dependencies:
   - pip
   - pip:
       - diffusers==0.40.0
+      - lpips==0.1.4
       - types-grpcio==1.85.0.20261028

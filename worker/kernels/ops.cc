@@ -27,7 +27,9 @@ at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
   if (IsPointwise(weight, geometry)) return at::linear(x, weight.flatten(1), bias);
 #ifdef VT_ONEDNN
   if (SuitsCpuKernels(x)) {
-    return CpuConv3d(Widened(x), Widened(weight), Widened(bias), geometry).to(x.scalar_type());
+    const at::Tensor offsets =
+        bias.defined() ? Widened(bias) : at::zeros({weight.size(0)}, x.options().dtype(at::kFloat));
+    return CpuConv3d(Widened(x), Widened(weight), offsets, geometry).to(x.scalar_type());
   }
 #endif
   return PortableConv3d(x, weight, bias, geometry);

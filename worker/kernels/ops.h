@@ -8,7 +8,7 @@
 
 namespace vtrain::kernels {
 
-// x: [B, T, H, W, I], weight: [O, I, kT, kH, kW], bias: [O] -> [B, T', H', W', O].
+// x: [B, T, H, W, I], weight: [O, I, kT, kH, kW], bias: [O] or undefined -> [B, T', H', W', O].
 // The input is never copied to pad it.
 at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
                   const ConvGeometry& geometry);

@@ -18,15 +18,17 @@ Parameter ConvWeight(int64_t in, int64_t out, std::vector<int64_t> shape) {
 }  // namespace
 
 Conv::Conv(int64_t in, int64_t out, const std::vector<int64_t>& kernel,
-           const kernels::ConvGeometry& geometry)
+           const kernels::ConvGeometry& geometry, Bias bias)
     : geometry_(geometry),
       weight_(AddParameter("weight", ConvWeight(in, out, kernel))),
-      bias_(AddParameter("bias", {.shape = {out}, .spread = weight_.spread})) {}
+      bias_(bias == Bias::kNone
+                ? nullptr
+                : &AddParameter("bias", {.shape = {out}, .spread = weight_.spread})) {}
 
 at::Tensor Conv::operator()(const at::Tensor& x) const {
   const at::Tensor& weight = weight_.value;
-  return kernels::Conv3d(x, weight.dim() == 4 ? weight.unsqueeze(2) : weight, bias_.value,
-                         geometry_);
+  return kernels::Conv3d(x, weight.dim() == 4 ? weight.unsqueeze(2) : weight,
+                         bias_ == nullptr ? at::Tensor() : bias_->value, geometry_);
 }
 
 CausalConv::CausalConv(int64_t in, int64_t out, const kernels::Triple& kernel)

@@ -11,18 +11,20 @@
 
 namespace vtrain::nn {
 
+enum class Bias { kLearned, kNone };
+
 class Conv : public Module {
  public:
   // A kernel of two sizes is a 2D convolution of each frame.
   Conv(int64_t in, int64_t out, const std::vector<int64_t>& kernel,
-       const kernels::ConvGeometry& geometry = {});
+       const kernels::ConvGeometry& geometry = {}, Bias bias = Bias::kLearned);
 
   at::Tensor operator()(const at::Tensor& x) const;
 
  private:
   kernels::ConvGeometry geometry_;
   Parameter& weight_;
-  Parameter& bias_;
+  Parameter* bias_;
 };
 
 // Keeps the clip's size, and lets no frame see a later one.

@@ -8,9 +8,11 @@ namespace vtrain::nn {
 
 at::Tensor InitialValue(const NamedParameter& named, RandomKey key) {
   const Parameter& parameter = *named.parameter;
-  return at::empty(parameter.shape, at::device(at::kCPU))
-      .uniform_(parameter.mean - parameter.spread, parameter.mean + parameter.spread,
-                at::detail::createCPUGenerator(key.With(named.name).value()));
+  const at::Tensor value = at::empty(parameter.shape, at::device(at::kCPU));
+  const at::Generator generator = at::detail::createCPUGenerator(key.With(named.name).value());
+  if (parameter.deviation > 0) return value.normal_(parameter.mean, parameter.deviation, generator);
+  return value.uniform_(parameter.mean - parameter.spread, parameter.mean + parameter.spread,
+                        generator);
 }
 
 std::vector<NamedParameter> Module::Parameters() {

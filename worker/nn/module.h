@@ -18,9 +18,10 @@ class Block;
 
 struct Parameter {
   std::vector<int64_t> shape;
-  // Initial values are uniform in [mean - spread, mean + spread].
+  // Initial values are uniform in [mean - spread, mean + spread], or else normal.
   double mean = 0;
   double spread = 0;
+  double deviation = 0;
   bool frozen = false;
   at::Tensor value;
 
@@ -51,10 +52,11 @@ class Module {
 
   void SetTraining(bool training);
 
+  // Recipes may add their own, such as a loss's learned scale.
+  Parameter& AddParameter(std::string name, Parameter parameter);
+
  protected:
   bool training() const { return training_; }
-
-  Parameter& AddParameter(std::string name, Parameter parameter);
 
   template <typename Child, typename... Args>
   Child& Add(std::string name, Args&&... args) {

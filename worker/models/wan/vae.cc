@@ -171,6 +171,8 @@ class Vae final : public VideoAutoencoder {
     return {config_.time_compression(), config_.space_compression()};
   }
 
+  std::string last_layer() const override { return "decoder.conv_out.weight"; }
+
   // Wan numbers a patch's pixels column by column, hence the transposes.
   at::Tensor Encode(const at::Tensor& video) const override {
     return quant_conv_(

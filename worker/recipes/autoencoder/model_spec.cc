@@ -7,7 +7,6 @@
 #include "common/rpc.h"
 #include "common/status.h"
 #include "worker/checkpoint/pretrained.h"
-#include "worker/dataset/plan/planner.h"
 #include "worker/models/registry.h"
 
 namespace vtrain::recipes::autoencoder {
@@ -49,15 +48,6 @@ absl::StatusOr<json> BaseConfig(v1::Model& spec, const v1::Model* resumed) {
   return config;
 }
 
-// `value` must be `first` plus a multiple of `period`.
-absl::Status CheckSize(std::string_view key, int64_t value, int64_t first, int64_t period) {
-  if (value >= first && (value - first) % period == 0) return absl::OkStatus();
-  const int64_t below = first + (value - first) / period * period;
-  return Invalid(key, ": the model cannot take ", value, "; it needs ",
-                 first == period ? "" : "1 more than ", "a multiple of ", period, ", such as ",
-                 value < first ? absl::StrCat(first) : absl::StrCat(below, " or ", below + period));
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<models::VideoAutoencoder>> BuildModel(v1::Model& spec,
@@ -81,25 +71,27 @@ absl::StatusOr<std::unique_ptr<models::VideoAutoencoder>> BuildModel(v1::Model& 
   return model;
 }
 
-absl::Status CheckShapes(const v1::JobSpec& spec,
-                         models::VideoAutoencoder::Compression compression) {
-  const auto check = [&](const std::string& prefix, int64_t frames, media::FrameSize size) {
-    VT_RETURN_IF_ERROR(CheckSize(prefix + "frames", frames, 1, compression.time));
-    VT_RETURN_IF_ERROR(
-        CheckSize(prefix + "height", size.height, compression.space, compression.space));
-    return CheckSize(prefix + "width", size.width, compression.space, compression.space);
-  };
-  const v1::Data& data = spec.data();
-  if (const v1::Clip& clip = data.clip(); clip.has_frames()) {
-    VT_RETURN_IF_ERROR(check("data.clip.", clip.frames(), {clip.height(), clip.width()}));
-  }
-  VT_ASSIGN_OR_RETURN(const auto shapes, dataset::BatchShapes(spec));
-  for (const dataset::BatchShape& shape : shapes) {
-    const std::string prefix = data.has_bucket_config() ? "data.bucket_config: " + shape.name + ": "
-                                                        : "data.length_step: ";
-    VT_RETURN_IF_ERROR(check(prefix, shape.frames, shape.size));
-  }
-  return absl::OkStatus();
+absl::StatusOr<checkpoint::NamedTensors> ReadModelWeights(const v1::Model& spec,
+                                                          const models::VideoAutoencoder& model,
+                                                          const checkpoint::NamedShapes& shapes,
+                                                          const std::function<bool()>& cancelled) {
+  constexpr const char* kKey = "autoencoder.model.from";
+  VT_ASSIGN_OR_RETURN(auto weights,
+                      About(kKey, checkpoint::ReadPretrainedWeights(spec.from(), cancelled)));
+  weights = model.Import(std::move(weights));
+  const auto& may_lack = spec.allow_missing();
+  VT_RETURN_IF_ERROR(
+      About(kKey, checkpoint::CheckMatch(weights, shapes, {may_lack.begin(), may_lack.end()})));
+  return weights;
+}
+
+absl::Status WriteModel(FileSystem& files, const std::filesystem::path& folder,
+                        const v1::Model& spec, const models::VideoAutoencoder& model,
+                        checkpoint::NamedTensors weights,
+                        const std::optional<models::LatentStatistics>& statistics) {
+  auto [config, tensors] = model.Publish(std::move(weights), statistics);
+  config["_class_name"] = models::AutoencoderNamed(spec.architecture()).diffusers_class;
+  return checkpoint::WritePretrained(files, folder, config, tensors);
 }
 
 }  // namespace vtrain::recipes::autoencoder

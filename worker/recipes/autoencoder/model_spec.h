@@ -5,7 +5,9 @@
 
 #include <absl/status/statusor.h>
 
+#include "common/file_system.h"
 #include "vtrain/v1/job_spec.pb.h"
+#include "worker/checkpoint/tensor_match.h"
 #include "worker/models/video_autoencoder.h"
 
 namespace vtrain::recipes::autoencoder {
@@ -15,8 +17,16 @@ namespace vtrain::recipes::autoencoder {
 absl::StatusOr<std::unique_ptr<models::VideoAutoencoder>> BuildModel(v1::Model& spec,
                                                                      const v1::Model* resumed);
 
-// Checks every shape that the job's clips can have, and names the nearest that the model can take.
-absl::Status CheckShapes(const v1::JobSpec& spec,
-                         models::VideoAutoencoder::Compression compression);
+// The tensors that `spec.from` names, strictly checked against `shapes`, which are the model's.
+absl::StatusOr<checkpoint::NamedTensors> ReadModelWeights(const v1::Model& spec,
+                                                          const models::VideoAutoencoder& model,
+                                                          const checkpoint::NamedShapes& shapes,
+                                                          const std::function<bool()>& cancelled);
+
+// Writes the model into a folder, as its own ecosystem loads it.
+absl::Status WriteModel(FileSystem& files, const std::filesystem::path& folder,
+                        const v1::Model& spec, const models::VideoAutoencoder& model,
+                        checkpoint::NamedTensors weights,
+                        const std::optional<models::LatentStatistics>& statistics);
 
 }  // namespace vtrain::recipes::autoencoder

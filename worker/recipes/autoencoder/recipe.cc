@@ -9,6 +9,7 @@
 #include "worker/checkpoint/tensor_match.h"
 #include "worker/eval/image_quality.h"
 #include "worker/models/registry.h"
+#include "worker/recipes/autoencoder/clip_shapes.h"
 #include "worker/recipes/autoencoder/loss.h"
 #include "worker/recipes/autoencoder/model_spec.h"
 
@@ -16,7 +17,6 @@ namespace vtrain::recipes::autoencoder {
 namespace {
 
 constexpr const char* kPart = "autoencoder";
-constexpr const char* kFromKey = "autoencoder.model.from";
 
 at::Tensor ToSignedUnit(const at::Tensor& pixels) { return pixels.to(at::kFloat) / 127.5 - 1; }
 
@@ -34,11 +34,8 @@ class AutoencoderRecipe final : public engine::Recipe {
 
   absl::StatusOr<engine::PartWeights> InitialWeights(const Cancelled& cancelled) override {
     if (source().empty()) return engine::PartWeights();
-    VT_ASSIGN_OR_RETURN(const auto weights,
-                        About(kFromKey, checkpoint::ReadPretrainedWeights(source(), cancelled)));
-    const auto& may_lack = spec_.autoencoder().model().allow_missing();
-    VT_RETURN_IF_ERROR(About(kFromKey, checkpoint::CheckMatch(weights, Parts().front().Shapes(),
-                                                              {may_lack.begin(), may_lack.end()})));
+    VT_ASSIGN_OR_RETURN(const auto weights, ReadModelWeights(spec_.autoencoder().model(), *model_,
+                                                             Parts().front().Shapes(), cancelled));
     return engine::PartWeights{{kPart, weights}};
   }
 
@@ -85,10 +82,8 @@ class AutoencoderRecipe final : public engine::Recipe {
 
   absl::Status Export(FileSystem& files, const std::filesystem::path& folder,
                       const engine::PartWeights& weights) override {
-    nlohmann::json config = model_->Config();
-    config["_class_name"] =
-        models::AutoencoderNamed(spec_.autoencoder().model().architecture()).diffusers_class;
-    return checkpoint::WritePretrained(files, folder, config, weights.at(kPart));
+    return WriteModel(files, folder, spec_.autoencoder().model(), *model_, weights.at(kPart),
+                      std::nullopt);
   }
 
  private:
