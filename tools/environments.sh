@@ -56,6 +56,7 @@ ensure_environment() {
 
 cpu_environment() { ensure_environment cpu "$(<environment.yml)"; }
 python_environment() { ensure_environment python "$(<tests/environment.yml)"; }
+cluster_environment() { ensure_environment cluster "$(<tests/cluster/environment.yml)"; }
 cuda_environment() {
   ensure_environment cuda "$(grep -v -- '- libtorch=' environment.yml; grep '^  - ' environment-cuda.yml)"
 }
