@@ -3,5 +3,6 @@ foreach(folder media dataset data kernels nn models parallel optim checkpoint ev
 endforeach()
 
 vt_library(vt_worker TENSOR DEPS vt_recipes
-           SOURCES estimate.cc export_command.cc failure.cc nccl_checks.cc preflight.cc process_setup.cc rank.cc)
+           SOURCES estimate.cc export_command.cc failure.cc
+                   host_address.cc nccl_checks.cc preflight.cc process_setup.cc rank.cc)
 vt_program(vt-worker TENSOR SOURCES main.cc DEPS vt_worker CLI11::CLI11 absl::log_initialize)

@@ -1,6 +1,7 @@
 // vt-worker: one rank of a training job. The coordinator starts it.
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 
@@ -14,6 +15,7 @@
 #include "common/path_roots.h"
 #include "common/spec_rules.h"
 #include "common/status.h"
+#include "common/usable_cores.h"
 #include "common/worker_exit.h"
 #include "worker/checkpoint/hub.h"
 #include "worker/checkpoint/run_folder.h"
@@ -102,14 +104,20 @@ int Main(int argc, char** argv) {
   exporting->add_option("--weights", exported.weights)->check(CLI::IsMember({"", "live", "ema"}));
   CLI::App* run = app.add_subcommand("run", "Train as one rank of a job");
   report::LinkOptions link;
-  int attempt = 0, threads = 1, gpu = -1;
+  int attempt = 0, threads = 0, gpu = -1;
   RankOptions options;
   run->add_option("--coordinator", link.address, "The address of vt-server")->required();
   run->add_option("--job", *link.worker.mutable_job_id(), "The job's id")->required();
   run->add_option("--attempt", attempt, "The attempt's number")->required();
   run->add_option("--rank", options.rank, "This worker's number, from 0")->required();
   run->add_option("--workers", options.workers, "The number of workers")->required();
-  run->add_option("--threads", threads, "Compute threads")->check(CLI::PositiveNumber);
+  const CLI::Option* machine_workers =
+      run->add_option("--machine-workers", options.machine_workers, "Those on this machine, or all")
+          ->check(CLI::PositiveNumber);
+  run->add_option("--host", options.host, "This machine's IP address, on which the workers meet")
+      ->capture_default_str();
+  run->add_option("--threads", threads, "Compute threads; by default, an even share of the cores")
+      ->check(CLI::PositiveNumber);
   run->add_option("--gpu", gpu, "The CUDA device; without it, the CPU")->check(CLI::Range(0, 127));
   run->add_option("--journal", link.journal, "A file for events that are not yet delivered");
   PathRoots roots;
@@ -129,7 +137,8 @@ int Main(int argc, char** argv) {
     return worker_exit::kDone;
   }
   CatchSignals();
-  TuneForTraining(threads);
+  if (machine_workers->empty()) options.machine_workers = std::max(1, options.workers);
+  TuneForTraining(threads > 0 ? threads : std::max(1, UsableCores() / options.machine_workers));
   if (gpu >= 0) options.device = {at::kCUDA, static_cast<at::DeviceIndex>(gpu)};
   link.worker.set_attempt(attempt);
   Run(link, options, roots);

@@ -1,9 +1,5 @@
 #include "worker/rank.h"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
-#include <cerrno>
 #include <chrono>
 #include <thread>
 
@@ -21,29 +17,13 @@
 #include "worker/recipes/registry.h"
 
 namespace vtrain::worker {
-namespace {
-
-// Left to itself, the store listens on every interface, and it has no authentication.
-absl::Status ListenOnLoopback(c10d::TCPStoreOptions& options) {
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof(address);
-  const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (listener < 0 || bind(listener, generic, size) != 0 ||
-      getsockname(listener, generic, &size) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot listen on the loopback interface");
-  }
-  options.masterListenFd = listener;
-  options.port = ntohs(address.sin_port);
-  return absl::OkStatus();
-}
-
-}  // namespace
 
 absl::StatusOr<v1::JobSpec> Rank::Meet() {
   if (options_.device.is_cuda()) {
-    VT_RETURN_IF_ERROR(NcclSetting::OfThisMachine().Check(options_.workers));
+    VT_RETURN_IF_ERROR(NcclSetting::OfThisMachine().Check(options_.machine_workers));
   }
+  VT_RETURN_IF_ERROR(About("--host", CheckOwnAddress(options_.host)));
+  membership_.host = options_.host;
   membership_.rank = options_.rank;
   membership_.size = options_.workers;
   // NCCL connects at the first collective, so ranks wait on the store for all that rank 0 does
@@ -52,7 +32,9 @@ absl::StatusOr<v1::JobSpec> Rank::Meet() {
       .isServer = options_.rank == 0, .waitWorkers = false, .timeout = membership_.timeout};
   v1::Rendezvous own;
   if (store.isServer) {
-    VT_RETURN_IF_ERROR(ListenOnLoopback(store));
+    VT_ASSIGN_OR_RETURN(const BoundSocket bound, BindTo(options_.host, 0));
+    store.masterListenFd = bound.descriptor;
+    store.port = bound.port;
     membership_.store = c10::make_intrusive<c10d::TCPStore>(membership_.host, store);
     own.set_host(membership_.host);
     own.set_port(store.port);

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 
 #include <ATen/ATen.h>
 #include <absl/status/status.h>
@@ -9,6 +10,7 @@
 #include "common/file_system.h"
 #include "worker/checkpoint/run_folder.h"
 #include "worker/engine/recipe.h"
+#include "worker/host_address.h"
 #include "worker/parallel/group.h"
 #include "worker/report/coordinator_link.h"
 
@@ -17,6 +19,8 @@ namespace vtrain::worker {
 struct RankOptions {
   int rank = 0;
   int workers = 1;
+  int machine_workers = 1;       // Those of them on this machine.
+  std::string host = kLoopback;  // Where this rank listens for the others.
   at::Device device = at::kCPU;
 };
 

@@ -1,10 +1,7 @@
 #include "server/launch/machine.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 
 #include <absl/log/log.h>
 #include <absl/strings/ascii.h>
@@ -13,22 +10,10 @@
 #include "common/status.h"
 #include "common/subprocess.h"
 #include "common/text.h"
+#include "common/usable_cores.h"
 
 namespace vtrain::server {
 namespace {
-
-int UsableCores() {
-  cpu_set_t allowed;
-  int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                      ? CPU_COUNT(&allowed)
-                      : sysconf(_SC_NPROCESSORS_ONLN);
-  // A container sees all of the host's cores, however small its quota.
-  int64_t quota = 0, period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, (quota + period - 1) / period);
-  }
-  return static_cast<int>(cores);
-}
 
 // A CPU build of the worker can use none.
 absl::StatusOr<bool> UsesGpus(const std::filesystem::path& worker) {
