@@ -38,6 +38,8 @@ vt_test(worker/parallel TENSOR DEPS vt_test_tensors)
 # Programs that the Python tests and benchmarks drive.
 add_executable(wan_probe)
 vt_configure(wan_probe TENSOR SOURCES parity/wan_probe.cc DEPS vt_recipes GTest::gmock)
+add_executable(weights_probe)
+vt_configure(weights_probe TENSOR SOURCES parity/weights_probe.cc DEPS vt_checkpoint GTest::gmock)
 add_executable(step_bench)
 vt_configure(step_bench TENSOR SOURCES bench/step_bench.cc DEPS vt_worker GTest::gmock)
 add_executable(engine_bench)

@@ -80,8 +80,7 @@ class HubFile {
   }
 
   absl::StatusOr<fs::path> Fetch(const std::function<bool()>& cancelled) const {
-    if (bool offline = false;
-        absl::SimpleAtob(Environment("HF_HUB_OFFLINE"), &offline) && offline) {
+    if (HubIsOffline()) {
       return CachedOr(absl::NotFoundError(
           absl::StrCat(path_, " of ", repository_, " is not cached, and HF_HUB_OFFLINE is set")));
     }
@@ -102,16 +101,16 @@ class HubFile {
     return Store(commit, etag, size, cancelled);
   }
 
- private:
-  fs::path Snapshot(const std::string& commit) const {
-    return cache_ / "snapshots" / commit / path_;
-  }
-
   absl::StatusOr<fs::path> CachedOr(const absl::Status& error) const {
     const std::string known = ReadLine(cache_ / "refs" / revision_);
     const fs::path cached = Snapshot(known.empty() ? revision_ : known);
     if (Exists(cached)) return cached;
     return error;
+  }
+
+ private:
+  fs::path Snapshot(const std::string& commit) const {
+    return cache_ / "snapshots" / commit / path_;
   }
 
   absl::Status Refusal(HttpResponse& response) const {
@@ -178,6 +177,19 @@ class HubFile {
 }  // namespace
 
 fs::path HubCache() { return Setting("HF_HUB_CACHE", Home() + "/hub"); }
+
+bool HubIsOffline() {
+  bool offline = false;
+  return absl::SimpleAtob(Environment("HF_HUB_OFFLINE"), &offline) && offline;
+}
+
+std::optional<fs::path> FindInHubCache(const std::string& source, const std::string& file) {
+  const Unconfined own_cache;
+  const absl::StatusOr<HubFile> hub_file = HubFile::Parse(source, file);
+  if (!hub_file.ok()) return std::nullopt;
+  const absl::StatusOr<fs::path> cached = hub_file->CachedOr(absl::NotFoundError(file));
+  return cached.ok() ? std::optional(*cached) : std::nullopt;
+}
 
 absl::StatusOr<fs::path> FetchFromHub(const std::string& source, const std::string& file,
                                       const std::function<bool()>& cancelled) {

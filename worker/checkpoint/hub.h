@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -13,6 +14,8 @@ namespace vtrain::checkpoint {
 // The folder that downloads go to.
 std::filesystem::path HubCache();
 
+bool HubIsOffline();
+
 inline bool IsHubName(const std::string& source) { return source.starts_with("hf://"); }
 
 // `source` is hf://owner/repo[@revision][/subfolder]. A file that the repository lacks is
@@ -20,5 +23,9 @@ inline bool IsHubName(const std::string& source) { return source.starts_with("hf
 absl::StatusOr<std::filesystem::path> FetchFromHub(const std::string& source,
                                                    const std::string& file,
                                                    const std::function<bool()>& cancelled);
+
+// What an earlier FetchFromHub left, without asking the hub.
+std::optional<std::filesystem::path> FindInHubCache(const std::string& source,
+                                                    const std::string& file);
 
 }  // namespace vtrain::checkpoint

@@ -7,6 +7,7 @@
 #include "common/rpc.h"
 #include "common/status.h"
 #include "worker/checkpoint/pretrained.h"
+#include "worker/checkpoint/weights_source.h"
 #include "worker/models/registry.h"
 
 namespace vtrain::recipes::autoencoder {
@@ -76,8 +77,7 @@ absl::StatusOr<checkpoint::NamedTensors> ReadModelWeights(const v1::Model& spec,
                                                           const checkpoint::NamedShapes& shapes,
                                                           const std::function<bool()>& cancelled) {
   constexpr const char* kKey = "autoencoder.model.from";
-  VT_ASSIGN_OR_RETURN(auto weights,
-                      About(kKey, checkpoint::ReadPretrainedWeights(spec.from(), cancelled)));
+  VT_ASSIGN_OR_RETURN(auto weights, About(kKey, checkpoint::ReadWeights(spec.from(), cancelled)));
   weights = model.Import(std::move(weights));
   const auto& may_lack = spec.allow_missing();
   VT_RETURN_IF_ERROR(
