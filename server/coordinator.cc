@@ -105,7 +105,7 @@ absl::Status Serve(const CoordinatorOptions& options, const fs::path& folder) {
   Supervisor supervisor(*jobs, *launcher, bulletin,
                         {machine.slots, absl::Seconds(options.stop_grace_seconds), options.roots,
                          SiblingProgram("vt-data")});
-  const auto metrics = std::make_shared<ServiceMetrics>(*jobs, machine.slots);
+  const auto metrics = std::make_shared<ServiceMetrics>(*jobs, bulletin, machine.slots);
   Endpoint<prometheus::Exposer> scrapes;
   if (!options.metrics_listen.empty()) {
     VT_ASSIGN_OR_RETURN(

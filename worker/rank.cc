@@ -15,12 +15,14 @@
 #include "worker/preflight.h"
 #include "worker/process_setup.h"
 #include "worker/recipes/registry.h"
+#include "worker/report/rank_status.h"
 
 namespace vtrain::worker {
 
 absl::StatusOr<v1::JobSpec> Rank::Meet() {
   if (options_.device.is_cuda()) {
     VT_RETURN_IF_ERROR(NcclSetting::OfThisMachine().Check(options_.machine_workers));
+    report::WatchGpu(options_.device.index());
   }
   VT_RETURN_IF_ERROR(About("--host", CheckOwnAddress(options_.host)));
   membership_.host = options_.host;

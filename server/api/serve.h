@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include <grpcpp/grpcpp.h>
@@ -12,8 +13,9 @@ namespace vtrain::server {
 // Runs one call's `work`, which returns an absl::Status, and counts it.
 template <typename Work>
 grpc::Status Serve(ServiceMetrics& metrics, const std::string& method, const Work& work) {
+  const auto begun = std::chrono::steady_clock::now();
   const absl::Status status = work();
-  metrics.CountRpc(method, status);
+  metrics.CountRpc(method, status, std::chrono::steady_clock::now() - begun);
   return ToGrpc(status);
 }
 

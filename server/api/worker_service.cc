@@ -64,7 +64,7 @@ grpc::Status WorkerService::Report(grpc::ServerContext* context, const v1::Repor
     if (std::ranges::any_of(request->events(), &v1::Event::has_state_changed)) {
       return Invalid("a worker cannot change a job's state");
     }
-    if (request->has_status()) bulletin_.NoteHeartbeat(worker, request->status());
+    if (request->has_status()) bulletin_.NoteHeartbeat(worker, request->status(), request->usage());
     if (request->events().empty()) return absl::OkStatus();
     return Change(worker,
                   [&](JobEdit& edit) { AppendNew(edit, worker.rank(), request->events()); });

@@ -13,6 +13,7 @@ namespace vtrain::server {
 struct Heartbeat {
   int64_t count = 0;
   v1::RankStatus status;
+  v1::RankUsage usage;
 };
 using Heartbeats = std::map<int, Heartbeat>;  // By rank.
 
@@ -20,10 +21,11 @@ using Heartbeats = std::map<int, Heartbeat>;  // By rank.
 // Thread-safe.
 class Bulletin {
  public:
-  void NoteHeartbeat(const v1::WorkerId& worker, const v1::RankStatus& status) {
+  void NoteHeartbeat(const v1::WorkerId& worker, const v1::RankStatus& status,
+                     const v1::RankUsage& usage = {}) {
     const std::scoped_lock lock(mutex_);
     Heartbeat& last = heartbeats_[{worker.job_id(), worker.attempt()}][worker.rank()];
-    last = {last.count + 1, status};
+    last = {last.count + 1, status, usage};
     last.status.set_rank(worker.rank());
   }
 

@@ -6,6 +6,7 @@
 #include <absl/log/log.h>
 #include <absl/random/random.h>
 #include <absl/strings/str_format.h>
+#include <absl/time/clock.h>
 #include <google/protobuf/util/message_differencer.h>
 #include <google/protobuf/util/time_util.h>
 
@@ -180,7 +181,7 @@ void JobTable::Publish(JobChange change) {
   live->changed.notify_all();
   if (!IsFinal(live->record->job.state())) return;
   recently_finished_.push_back(live->record);
-  ForgetOldJobs();
+  ForgetOldJobs(absl::Now());
   live_.erase(found);
   std::erase(oldest_first_, live);
 }
@@ -217,9 +218,9 @@ std::vector<JobTable::Snapshot> JobTable::Unfinished() const {
   return records;
 }
 
-std::vector<JobTable::Snapshot> JobTable::RecentlyFinished() {
+std::vector<JobTable::Snapshot> JobTable::RecentlyFinished(absl::Time now) {
   const std::scoped_lock lock(mutex_);
-  ForgetOldJobs();
+  ForgetOldJobs(now);
   return {recently_finished_.begin(), recently_finished_.end()};
 }
 
@@ -264,8 +265,8 @@ void JobTable::AwaitChange(const Snapshot& seen, std::chrono::milliseconds patie
   live->changed.wait_for(lock, patience, [&] { return live->record != seen; });
 }
 
-void JobTable::ForgetOldJobs() {
-  const auto oldest = TimeUtil::GetCurrentTime() - TimeUtil::MinutesToDuration(5);
+void JobTable::ForgetOldJobs(absl::Time now) {
+  const auto oldest = TimeUtil::NanosecondsToTimestamp(absl::ToUnixNanos(now - absl::Minutes(5)));
   while (!recently_finished_.empty() && recently_finished_.front()->job.end_time() < oldest) {
     recently_finished_.pop_front();
   }

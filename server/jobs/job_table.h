@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <absl/status/statusor.h>
+#include <absl/time/time.h>
 
 #include "server/jobs/job_edit.h"
 #include "server/store/job_store.h"
@@ -59,7 +60,7 @@ class JobTable {
   // Oldest first.
   std::vector<Snapshot> Unfinished() const;
   // Those that ended within the last few minutes, so that a scraper sees their last values.
-  std::vector<Snapshot> RecentlyFinished();
+  std::vector<Snapshot> RecentlyFinished(absl::Time now);
   // Rises whenever a job comes, is indexed, or changes its state or priority.
   int64_t revision() const;
   // Waits up to `patience` for there to be any.
@@ -92,7 +93,7 @@ class JobTable {
   // These need mutex_ held.
   void Track(JobRecord record, std::filesystem::path output);
   void Publish(JobChange change);
-  void ForgetOldJobs();
+  void ForgetOldJobs(absl::Time now);
 
   std::unique_ptr<JobStore> store_;
   int max_queued_;

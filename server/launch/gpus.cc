@@ -7,36 +7,25 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
-#include <dlfcn.h>
 
+#include "common/driver_library.h"
 #include "common/status.h"
 
 namespace vtrain::server {
 namespace {
 
-// NVML's return codes.
-constexpr int kSuccess = 0;
-constexpr int kDriverNotLoaded = 9;
-constexpr int kFunctionNotFound = 13;
-
-template <typename... Arguments>
-int Call(void* nvml, const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(nvml, name));
-  return function == nullptr ? kFunctionNotFound : function(arguments...);
-}
-
-Gpu Describe(void* nvml, unsigned index) {
+Gpu Describe(const DriverLibrary& nvml, unsigned index) {
   constexpr unsigned kTextBytes = 96;
   std::array<char, kTextBytes> uuid{}, model{};
   std::array<uint64_t, 3> total_free_used{};
   void* device = nullptr;
-  if (Call(nvml, "nvmlDeviceGetHandleByIndex_v2", index, &device) != kSuccess ||
-      Call(nvml, "nvmlDeviceGetUUID", device, uuid.data(), kTextBytes) != kSuccess) {
+  if (!nvml.Try("nvmlDeviceGetHandleByIndex_v2", index, &device) ||
+      !nvml.Try("nvmlDeviceGetUUID", device, uuid.data(), kTextBytes)) {
     return {};
   }
   // Both are only shown, and some GPUs have no memory of their own.
-  Call(nvml, "nvmlDeviceGetName", device, model.data(), kTextBytes);
-  Call(nvml, "nvmlDeviceGetMemoryInfo", device, total_free_used.data());
+  nvml.Call("nvmlDeviceGetName", device, model.data(), kTextBytes);
+  nvml.Call("nvmlDeviceGetMemoryInfo", device, total_free_used.data());
   return {uuid.data(), model.data(), static_cast<int64_t>(total_free_used[0])};
 }
 
@@ -54,17 +43,17 @@ std::optional<Gpu> Named(const std::vector<Gpu>& all, std::string_view entry) {
 
 absl::StatusOr<std::vector<Gpu>> FindGpus() {
   std::vector<Gpu> gpus;
-  void* nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
-  int code = nvml == nullptr ? kDriverNotLoaded : Call(nvml, "nvmlInit_v2");
-  if (code == kDriverNotLoaded) return gpus;
+  const DriverLibrary nvml = DriverLibrary::Nvml();
+  int code = nvml.Call("nvmlInit_v2");
+  if (code == DriverLibrary::kDriverNotLoaded) return gpus;
   unsigned count = 0;
-  if (code == kSuccess) code = Call(nvml, "nvmlDeviceGetCount_v2", &count);
-  if (code != kSuccess) {
+  if (code == DriverLibrary::kSuccess) code = nvml.Call("nvmlDeviceGetCount_v2", &count);
+  if (code != DriverLibrary::kSuccess) {
     return Refused("NVML cannot list the GPUs (error ", code, "); see what nvidia-smi says, or ",
                    "set CUDA_VISIBLE_DEVICES empty to train on the CPU");
   }
   for (unsigned index = 0; index < count; ++index) gpus.push_back(Describe(nvml, index));
-  Call(nvml, "nvmlShutdown");
+  nvml.Call("nvmlShutdown");
   return gpus;
 }
 

@@ -1,100 +1,131 @@
 #include "server/metrics/service_metrics.h"
 
-#include <map>
+#include <algorithm>
+#include <set>
+#include <utility>
 
-#include <prometheus/gauge.h>
+#include <absl/log/log.h>
 
 #include "common/job_state.h"
+#include "server/metrics/job_series.h"
 
 namespace vtrain::server {
 namespace {
 
-// The gauges of one scrape.
-class Scrape {
- public:
-  void Set(const std::string& name, const std::string& help, const prometheus::Labels& labels,
-           double value) {
-    prometheus::BuildGauge()
-        .Name("vtrain_" + name)
-        .Help(help)
-        .Register(registry_)
-        .Add(labels)
-        .Set(value);
-  }
+using Buckets = prometheus::Histogram::BucketBoundaries;
 
-  void AddJob(const v1::Job& job) {
-    // Not `job`, which Prometheus sets itself.
-    const prometheus::Labels labels{{"job_id", job.id()}, {"job_name", job.spec().name()}};
-    Set("job_target_steps", "Steps in the whole run", labels, job.total_steps());
-    Set("job_attempts", "Times that workers were started", labels, job.attempt());
-    Set("job_failures", "Attempts that ended in a crash or a stall", labels, job.failures());
-    if (job.has_last_checkpoint()) {
-      Set("job_checkpoint_step", "Step of the last checkpoint", labels,
-          job.last_checkpoint().step());
-      Set("job_checkpoint_seconds", "Time to write the last checkpoint", labels,
-          job.last_checkpoint().seconds());
-    }
-    AddNamed("job_evaluation", "Scores of the last evaluation", labels,
-             job.last_evaluation().metrics());
-    if (!job.has_last_step()) return;
-    const v1::StepCompleted& step = job.last_step();
-    Set("job_step", "Steps done", labels, step.step());
-    Set("job_loss", "Loss of the last step", labels, step.loss());
-    Set("job_step_seconds", "Duration of the last step", labels, step.step_seconds());
-    Set("job_data_wait_seconds", "Time that the last step waited for clips", labels,
-        step.data_wait_seconds());
-    Set("job_clips_per_second", "Throughput of the last step", labels,
-        step.clips() / step.step_seconds());
-    AddNamed("job_metric", "Other values of the last step", labels, step.metrics());
-  }
+const Buckets kRpcBuckets{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30};
+const Buckets kWaitBuckets{1, 10, 60, 300, 900, 1800, 3600, 7200, 14400, 28800, 86400, 259200};
+// Prometheus gives a scrape ten seconds, and a new coordinator may have millions of events to read.
+constexpr absl::Duration kTimeToCatchUp = absl::Seconds(3);
 
-  std::vector<prometheus::MetricFamily> Collect() const { return registry_.Collect(); }
-
- private:
-  void AddNamed(const std::string& name, const std::string& help, prometheus::Labels labels,
-                const google::protobuf::Map<std::string, double>& values) {
-    for (const auto& [metric, value] : values) {
-      labels["metric"] = metric;
-      Set(name, help, labels, value);
-    }
-  }
-
-  prometheus::Registry registry_;
-};
+// The length of these says nothing about the server.
+bool WaitsForOthers(const std::string& method) {
+  return method == "WatchJob" || method == "StreamLogs" || method == "DownloadArtifact" ||
+         method == "Join";
+}
 
 }  // namespace
 
-ServiceMetrics::ServiceMetrics(JobTable& jobs, int slots)
+ServiceMetrics::ServiceMetrics(JobTable& jobs, const Bulletin& bulletin, int slots,
+                               std::function<absl::Time()> clock)
     : jobs_(jobs),
+      bulletin_(bulletin),
       slots_(slots),
+      clock_(std::move(clock)),
+      started_(clock_()),
       rpcs_(prometheus::BuildCounter()
                 .Name("vtrain_rpcs_total")
                 .Help("Finished calls of the gRPC API")
-                .Register(lasting_)) {}
+                .Register(lasting_)),
+      rpc_seconds_(prometheus::BuildHistogram()
+                       .Name("vtrain_rpc_duration_seconds")
+                       .Help("Time to answer a call that is not a stream")
+                       .Register(lasting_)),
+      queue_waits_(prometheus::BuildHistogram()
+                       .Name("vtrain_queue_wait_seconds")
+                       .Help("Time in the queue before each attempt")
+                       .Register(lasting_)
+                       .Add({}, kWaitBuckets)) {}
 
-void ServiceMetrics::CountRpc(const std::string& method, const absl::Status& status) {
+void ServiceMetrics::CountRpc(const std::string& method, const absl::Status& status,
+                              std::chrono::duration<double> length) {
   rpcs_.Add({{"method", method}, {"code", absl::StatusCodeToString(status.code())}}).Increment();
+  if (WaitsForOthers(method)) return;
+  rpc_seconds_.Add({{"method", method}}, kRpcBuckets).Observe(length.count());
 }
 
-std::vector<prometheus::MetricFamily> ServiceMetrics::Collect() const {
-  Scrape scrape;
-  int busy = 0;
-  for (const JobTable::Snapshot& record : jobs_.Unfinished()) {
-    busy += record->job.slots_size();
-    scrape.AddJob(record->job);
+bool ServiceMetrics::ReadPage(const JobRecord& record) const {
+  JobTally& tally = tallies_[record.job.id()];
+  if (tally.cursor() >= record.last_cursor) return false;
+  const auto events = jobs_.store().EventsAfter(record.job.id(), tally.cursor());
+  LOG_IF_EVERY_N_SEC(ERROR, !events.ok(), 60) << "metrics: " << events.status().message();
+  if (!events.ok() || events->empty()) return false;
+  for (const v1::Event& event : *events) {
+    if (event.cursor() > record.last_cursor) break;
+    // An earlier coordinator has counted the older ones.
+    if (const auto wait = tally.Add(event); wait && wait->end >= started_) {
+      queue_waits_.Observe(absl::ToDoubleSeconds(wait->length));
+    }
   }
-  for (const JobTable::Snapshot& record : jobs_.RecentlyFinished()) scrape.AddJob(record->job);
-  scrape.Set("slots", "GPU or CPU slots", {}, slots_);
-  scrape.Set("slots_in_use", "Slots that hold a worker", {}, busy);
+  return tally.cursor() < record.last_cursor;
+}
+
+// In turns, so that one long log holds up no other job.
+void ServiceMetrics::CatchUp(const std::vector<JobTable::Snapshot>& records) const {
+  std::set<std::string> ids;
+  for (const JobTable::Snapshot& record : records) ids.insert(record->job.id());
+  std::erase_if(tallies_, [&](const auto& entry) { return !ids.contains(entry.first); });
+  const absl::Time deadline = clock_() + kTimeToCatchUp;
+  std::vector<JobTable::Snapshot> behind = records;
+  do {
+    std::erase_if(behind, [&](const JobTable::Snapshot& record) { return !ReadPage(*record); });
+  } while (!behind.empty() && clock_() < deadline);
+}
+
+void ServiceMetrics::WriteCluster(Scrape& scrape,
+                                  const std::vector<JobTable::Snapshot>& records) const {
+  int busy = 0, wanted = 0;
+  for (const JobTable::Snapshot& record : records) {
+    const v1::Job& job = record->job;
+    busy += job.slots_size();
+    if (job.state() == v1::JOB_STATE_QUEUED) wanted += job.spec().resources().workers();
+  }
+  scrape.Gauge("slots", "GPU or CPU slots", {}, slots_);
+  scrape.Gauge("slots_in_use", "Slots that hold a worker", {}, busy);
+  scrape.Gauge("slots_wanted", "Workers that queued jobs ask for", {}, wanted);
   if (auto counts = jobs_.store().CountByState(); counts.ok()) {
     for (int number = v1::JOB_STATE_QUEUED; number <= v1::JobState_MAX; ++number) {
       const auto state = static_cast<v1::JobState>(number);
-      scrape.Set("jobs", "Jobs in each state", {{"state", StateName(state)}},
-                 static_cast<double>((*counts)[state]));
+      scrape.Gauge("jobs", "Jobs in each state", {{"state", StateName(state)}},
+                   static_cast<double>((*counts)[state]));
     }
   }
-  std::vector<prometheus::MetricFamily> families = scrape.Collect();
-  for (const prometheus::MetricFamily& family : lasting_.Collect()) families.push_back(family);
+}
+
+std::vector<prometheus::MetricFamily> ServiceMetrics::Collect() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<JobTable::Snapshot> records = jobs_.Unfinished();
+  const absl::Time now = clock_();
+  // A job that has ended just now is in both lists.
+  std::set<std::string> unfinished;
+  for (const JobTable::Snapshot& record : records) unfinished.insert(record->job.id());
+  for (JobTable::Snapshot& record : jobs_.RecentlyFinished(now)) {
+    if (!unfinished.contains(record->job.id())) records.push_back(std::move(record));
+  }
+  CatchUp(records);
+  Scrape scrape;
+  WriteCluster(scrape, records);
+  for (const JobTable::Snapshot& record : records) {
+    const v1::Job& job = record->job;
+    WriteSummary(scrape, job);
+    if (HasWorkers(job.state())) WriteRanks(scrape, job, bulletin_.HeartbeatsOf(job));
+    // Half a sum would look like a counter's reset, and then like a burst of work.
+    const JobTally& tally = tallies_[job.id()];
+    if (tally.cursor() >= record->last_cursor) tally.WriteTo(scrape, LabelsOf(job), now);
+  }
+  std::vector<prometheus::MetricFamily> families = scrape.Take();
+  std::ranges::move(lasting_.Collect(), std::back_inserter(families));
   return families;
 }
 

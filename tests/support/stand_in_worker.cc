@@ -72,6 +72,7 @@ int Main(int argc, char** argv) {
   id.set_rank(std::stoi(flags["--rank"]));
   report::CoordinatorLink link({flags["--coordinator"], id, Environment(kWorkerTokenVariable),
                                 flags["--journal"], [] { stopped = true; }});
+  if (flags.contains("--gpu")) report::WatchGpu(std::stoi(flags["--gpu"]));
   const int code = Work(link, id);
   link.Flush();
   std::_Exit(code);

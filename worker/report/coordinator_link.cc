@@ -90,6 +90,7 @@ void CoordinatorLink::ReportFailure(std::string_view message) {
 absl::Status CoordinatorLink::Beat() const {
   v1::ReportRequest request;
   *request.mutable_status() = CurrentStatus();
+  *request.mutable_usage() = CurrentUsage();
   v1::ReportResponse response;
   return Call(&Stub::Report, request, response, seconds(1));
 }
