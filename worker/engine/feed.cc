@@ -7,6 +7,7 @@
 #include <absl/strings/str_join.h>
 
 #include "common/status.h"
+#include "worker/report/rank_status.h"
 
 namespace vtrain::engine {
 namespace {
@@ -76,6 +77,7 @@ absl::StatusOr<std::vector<data::Batch>> Feed::Next() {
   constexpr int64_t kAnnounced = 5;
   VT_ASSIGN_OR_RETURN(data::Loader::Step step, loader_->Next());
   last_position_ = std::exchange(position_, planner_.After(position_));
+  report::NoteReplacedClips(std::ssize(step.replaced));
   for (const auto& [problem, quarantined] : step.replaced) {
     const std::string text = "another clip replaced " + problem;
     if (quarantined) {
