@@ -25,7 +25,7 @@ import pathlib, torch
 print(pathlib.Path(torch.__file__).parent)
 print(torch.version.cuda or "")')
 torch=${facts[0]}
-sources=(worker/{kernels,nn,models,models/wan,parallel,optim}/*.cc
+sources=(worker/{kernels,nn,models,models/*,parallel,optim}/*.cc
   tests/support/{tensors,strict_backend}.cc tests/worker/{kernels,models,parallel,optim}/*_test.cc)
 # Without oneDNN, CPU convolutions take the path that GPUs do.
 left_out='onednn_conv|cpu_conv\.cc'

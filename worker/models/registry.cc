@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "worker/models/wan/vae.h"
+#include "worker/models/wf_vae/vae.h"
 
 namespace vtrain::models {
 namespace {
@@ -12,6 +13,7 @@ const AutoencoderArchitecture& Find(std::string AutoencoderArchitecture::* field
                                     std::string_view wanted) {
   static const std::vector<AutoencoderArchitecture> all = {
       {"wan", "AutoencoderKLWan", &wan::CreateVae},
+      {"wf_vae", "WFVAEModel", &wf_vae::CreateVae},
   };
   std::string known;
   for (const AutoencoderArchitecture& architecture : all) {

@@ -4,31 +4,38 @@
 #include <utility>
 
 #include "worker/kernels/ops.h"
-#include "worker/kernels/reference.h"
+#include "worker/kernels/repeat_edges.h"
 
 namespace vtrain::nn {
-namespace {
 
-Parameter ConvWeight(int64_t in, int64_t out, std::vector<int64_t> shape) {
-  const auto fan_in = static_cast<double>(in * c10::multiply_integers(shape));
-  shape.insert(shape.begin(), {out, in});
-  return {.shape = std::move(shape), .spread = 1 / std::sqrt(fan_in)};
+Parameter Weight(int64_t in, int64_t out, std::vector<int64_t> kernel) {
+  const auto fan_in = static_cast<double>(in * c10::multiply_integers(kernel));
+  kernel.insert(kernel.begin(), {out, in});
+  return {.shape = std::move(kernel), .spread = 1 / std::sqrt(fan_in)};
 }
 
-}  // namespace
-
 Conv::Conv(int64_t in, int64_t out, const std::vector<int64_t>& kernel,
-           const kernels::ConvGeometry& geometry, Bias bias)
+           const kernels::ConvGeometry& geometry, Bias bias, Padding padding)
     : geometry_(geometry),
-      weight_(AddParameter("weight", ConvWeight(in, out, kernel))),
+      padding_(padding),
+      weight_(AddParameter("weight", Weight(in, out, kernel))),
       bias_(bias == Bias::kNone
                 ? nullptr
                 : &AddParameter("bias", {.shape = {out}, .spread = weight_.spread})) {}
 
 at::Tensor Conv::operator()(const at::Tensor& x) const {
+  // The kernel pads with zeros, and so is left only those.
+  kernels::ConvGeometry geometry = geometry_;
+  kernels::Triple before{}, after{};
+  for (int axis = 0; axis < 3; ++axis) {
+    if (padding_ == Padding::kZeros || (padding_ == Padding::kNearestFrame && axis > 0)) break;
+    std::swap(before[axis], geometry.pad_before[axis]);
+    std::swap(after[axis], geometry.pad_after[axis]);
+  }
   const at::Tensor& weight = weight_.value;
-  return kernels::Conv3d(x, weight.dim() == 4 ? weight.unsqueeze(2) : weight,
-                         bias_ == nullptr ? at::Tensor() : bias_->value, geometry_);
+  return kernels::Conv3d(kernels::RepeatEdges(x, before, after),
+                         weight.dim() == 4 ? weight.unsqueeze(2) : weight,
+                         bias_ == nullptr ? at::Tensor() : bias_->value, geometry);
 }
 
 CausalConv::CausalConv(int64_t in, int64_t out, const kernels::Triple& kernel)
@@ -36,15 +43,12 @@ CausalConv::CausalConv(int64_t in, int64_t out, const kernels::Triple& kernel)
            {.pad_before = {kernel[0] - 1, kernel[1] / 2, kernel[2] / 2},
             .pad_after = {0, kernel[1] / 2, kernel[2] / 2}}) {}
 
-RmsNorm::RmsNorm(std::vector<int64_t> gamma_shape)
-    : gamma_(AddParameter("gamma", {.shape = std::move(gamma_shape), .mean = 1})) {}
+Linear::Linear(int64_t in, int64_t out)
+    : weight_(AddParameter("weight", Weight(in, out))),
+      bias_(AddParameter("bias", {.shape = {out}, .spread = weight_.spread})) {}
 
-at::Tensor RmsNorm::operator()(const at::Tensor& x) const {
-  return kernels::reference::RmsNorm(x, gamma_.value.flatten());
-}
-
-at::Tensor RmsNorm::WithSilu(const at::Tensor& x) const {
-  return kernels::RmsNormSilu(x, gamma_.value.flatten());
+at::Tensor Linear::operator()(const at::Tensor& x) const {
+  return at::linear(x, weight_.value, bias_.value);
 }
 
 }  // namespace vtrain::nn

@@ -12,17 +12,25 @@
 namespace vtrain::nn {
 
 enum class Bias { kLearned, kNone };
+// What a convolution sees beyond the clip: zeros, the nearest frame in time but zeros in space, or
+// the nearest position on every axis.
+enum class Padding { kZeros, kNearestFrame, kNearest };
+
+// A convolution's or a linear layer's weight, [out, in, kernel...].
+Parameter Weight(int64_t in, int64_t out, std::vector<int64_t> kernel = {});
 
 class Conv : public Module {
  public:
   // A kernel of two sizes is a 2D convolution of each frame.
   Conv(int64_t in, int64_t out, const std::vector<int64_t>& kernel,
-       const kernels::ConvGeometry& geometry = {}, Bias bias = Bias::kLearned);
+       const kernels::ConvGeometry& geometry = {}, Bias bias = Bias::kLearned,
+       Padding padding = Padding::kZeros);
 
   at::Tensor operator()(const at::Tensor& x) const;
 
  private:
   kernels::ConvGeometry geometry_;
+  Padding padding_;
   Parameter& weight_;
   Parameter* bias_;
 };
@@ -33,17 +41,15 @@ class CausalConv : public Conv {
   CausalConv(int64_t in, int64_t out, const kernels::Triple& kernel);
 };
 
-// Scales each position's channels to a root mean square of one, then by `gamma`.
-class RmsNorm : public Module {
+class Linear : public Module {
  public:
-  // The shape is the channel count followed by ones.
-  explicit RmsNorm(std::vector<int64_t> gamma_shape);
+  Linear(int64_t in, int64_t out);
 
   at::Tensor operator()(const at::Tensor& x) const;
-  at::Tensor WithSilu(const at::Tensor& x) const;
 
  private:
-  Parameter& gamma_;
+  Parameter& weight_;
+  Parameter& bias_;
 };
 
 }  // namespace vtrain::nn

@@ -34,6 +34,11 @@ struct NamedParameter {
   const Block* block;  // The outermost block that holds it, if any.
 };
 
+// The name of a list's member.
+inline std::string Indexed(const std::string& list, size_t index) {
+  return list + "." + std::to_string(index);
+}
+
 // A CPU tensor that depends on the key and the parameter's name alone.
 at::Tensor InitialValue(const NamedParameter& named, RandomKey key);
 
@@ -55,9 +60,6 @@ class Module {
   // Recipes may add their own, such as a loss's learned scale.
   Parameter& AddParameter(std::string name, Parameter parameter);
 
- protected:
-  bool training() const { return training_; }
-
   template <typename Child, typename... Args>
   Child& Add(std::string name, Args&&... args) {
     auto child = std::make_unique<Child>(std::forward<Args>(args)...);
@@ -65,6 +67,9 @@ class Module {
     children_.emplace_back(std::move(name), std::move(child));
     return added;
   }
+
+ protected:
+  bool training() const { return training_; }
 
  private:
   bool training_ = true;

@@ -1,5 +1,7 @@
 #include "worker/nn/rearrange.h"
 
+#include "worker/kernels/repeat_edges.h"
+
 namespace vtrain::nn {
 
 at::Tensor SpaceToChannels(const at::Tensor& x, const kernels::Triple& factors) {
@@ -30,6 +32,20 @@ at::Tensor UpsampleNearest(const at::Tensor& x) {
                                 {2 * x.size(2), 2 * x.size(3)})
       .permute({0, 2, 3, 1})
       .unflatten(0, {x.size(0), x.size(1)});
+}
+
+at::Tensor RepeatTwice(const at::Tensor& x, int64_t dim) {
+  return at::stack({x, x}, dim + 1).flatten(dim, dim + 1);
+}
+
+at::Tensor InterpolateTwice(const at::Tensor& x, int64_t dim) {
+  kernels::Triple one{};
+  one.at(dim - 1) = 1;
+  const at::Tensor padded = kernels::RepeatEdges(x, one, one);
+  const auto towards = [&](int64_t first) {
+    return at::lerp(x, padded.narrow(dim, first, x.size(dim)), 0.25);
+  };
+  return at::stack({towards(0), towards(2)}, dim + 1).flatten(dim, dim + 1);
 }
 
 }  // namespace vtrain::nn

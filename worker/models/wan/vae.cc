@@ -8,16 +8,14 @@
 #include "worker/models/wan/vae_blocks.h"
 #include "worker/models/wan/vae_config.h"
 #include "worker/nn/rearrange.h"
+#include "worker/nn/residual_block.h"
 
 namespace vtrain::models::wan {
 namespace {
 
 using kernels::Triple;
+using nn::Indexed;
 using Shape = std::vector<int64_t>;
-
-std::string Indexed(const std::string& list, size_t index) {
-  return list + "." + std::to_string(index);
-}
 
 // What the encoder and the decoder have in common: a convolution, stages of blocks, a convolution.
 class Coder : public nn::Module {
@@ -43,7 +41,8 @@ class Coder : public nn::Module {
   void BeginStage(Shortcut shortcut = nullptr) { stages_.push_back({{}, std::move(shortcut)}); }
 
   void AddResidual(const std::string& name, int64_t out) {
-    Append(Add<ResidualBlock>(name, std::exchange(width_, out), out, dropout_));
+    Append(Add<nn::ResidualBlock>(name, std::exchange(width_, out), out,
+                                  nn::Style{.dropout = dropout_}));
   }
   void AddDownsampler(const std::string& name, bool temporal) {
     Append(Add<Downsampler>(name, width_, temporal));

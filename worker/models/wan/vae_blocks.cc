@@ -10,21 +10,6 @@ using kernels::ConvGeometry;
 using kernels::Triple;
 using Shape = std::vector<int64_t>;
 
-ResidualBlock::ResidualBlock(int64_t in, int64_t out, double dropout)
-    : dropout_(dropout),
-      norm1_(Add<nn::RmsNorm>("norm1", Shape{in, 1, 1, 1})),
-      conv1_(Add<nn::CausalConv>("conv1", in, out, Triple{3, 3, 3})),
-      norm2_(Add<nn::RmsNorm>("norm2", Shape{out, 1, 1, 1})),
-      conv2_(Add<nn::CausalConv>("conv2", out, out, Triple{3, 3, 3})),
-      shortcut_(in == out ? nullptr : &Add<nn::Conv>("conv_shortcut", in, out, Shape{1, 1, 1})) {}
-
-nn::Tensors ResidualBlock::Forward(const nn::Tensors& inputs) const {
-  const at::Tensor& x = inputs.front();
-  at::Tensor y = conv1_(norm1_.WithSilu(x));
-  y = conv2_(at::dropout(norm2_.WithSilu(y), dropout_, training()));
-  return {y + (shortcut_ == nullptr ? x : (*shortcut_)(x))};
-}
-
 AttentionBlock::AttentionBlock(int64_t channels)
     : norm_(Add<nn::RmsNorm>("norm", Shape{channels, 1, 1})),
       to_qkv_(Add<nn::Conv>("to_qkv", channels, 3 * channels, Shape{1, 1})),

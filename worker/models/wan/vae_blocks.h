@@ -4,23 +4,9 @@
 
 #include "worker/nn/block.h"
 #include "worker/nn/layers.h"
+#include "worker/nn/norms.h"
 
 namespace vtrain::models::wan {
-
-class ResidualBlock final : public nn::Block {
- public:
-  ResidualBlock(int64_t in, int64_t out, double dropout);
-
- private:
-  nn::Tensors Forward(const nn::Tensors& inputs) const override;
-
-  double dropout_;
-  nn::RmsNorm& norm1_;
-  nn::Conv& conv1_;
-  nn::RmsNorm& norm2_;
-  nn::Conv& conv2_;
-  nn::Conv* shortcut_;
-};
 
 // One head, within each frame.
 class AttentionBlock final : public nn::Block {

@@ -10,13 +10,6 @@ namespace {
 
 constexpr size_t kMaxLevels = 12;
 
-// For a key that follows from the others, and so may only confirm them.
-void ReadDerived(ConfigReader& reader, const std::string& key, int64_t derived) {
-  int64_t value = derived;
-  reader.Read(key, value);
-  Require(value == derived, key, "must be " + std::to_string(derived) + " to fit the other keys");
-}
-
 // The shortcuts of Wan 2.2 average or repeat whole runs of channels.
 void CheckShortcuts(const VaeConfig& config) {
   const std::vector<int64_t>& mult = config.dim_mult;
@@ -73,10 +66,10 @@ VaeConfig VaeConfig::FromJson(const nlohmann::json& json) {
   bool clip_output = false;
   reader.Read("clip_output", clip_output);
   CheckShape(config);
-  ReadDerived(reader, "in_channels", config.pixel_channels());
-  ReadDerived(reader, "out_channels", config.pixel_channels());
-  ReadDerived(reader, "scale_factor_temporal", config.time_compression());
-  ReadDerived(reader, "scale_factor_spatial", config.space_compression());
+  reader.ReadDerived("in_channels", config.pixel_channels());
+  reader.ReadDerived("out_channels", config.pixel_channels());
+  reader.ReadDerived("scale_factor_temporal", config.time_compression());
+  reader.ReadDerived("scale_factor_spatial", config.space_compression());
   reader.RefuseUnknownKeys();
   return config;
 }

@@ -1,0 +1,20 @@
+#include "worker/nn/residual_block.h"
+
+namespace vtrain::nn {
+
+ResidualBlock::ResidualBlock(int64_t in, int64_t out, const Style& style)
+    : dropout_(style.dropout),
+      norm1_(style.AddNorm(*this, "norm1", in)),
+      conv1_(style.AddConv(*this, "conv1", in, out)),
+      norm2_(style.AddNorm(*this, "norm2", out)),
+      conv2_(style.AddConv(*this, "conv2", out, out)),
+      shortcut_(in == out ? nullptr : &style.AddConv(*this, style.shortcut_name, in, out, 1)) {}
+
+Tensors ResidualBlock::Forward(const Tensors& inputs) const {
+  const at::Tensor& x = inputs.front();
+  at::Tensor y = conv1_(norm1_.WithSilu(x));
+  y = conv2_(at::dropout(norm2_.WithSilu(y), dropout_, training()));
+  return {y + (shortcut_ == nullptr ? x : (*shortcut_)(x))};
+}
+
+}  // namespace vtrain::nn
