@@ -21,6 +21,7 @@ if [[ ${1:-} == --fix ]]; then
   "$PYTHON/ruff" check --quiet --fix-only
   "$PYTHON/ruff" format --quiet
   page=$(spec_page) && echo "$page" >docs/job-spec.md
+  "$PYTHON/python" -B tools/dashboards/write.py
 elif [[ $# -gt 0 ]]; then
   echo "dev: lint takes only --fix" >&2
   exit 2
@@ -33,6 +34,7 @@ check "ruff check" "$PYTHON/ruff" check --quiet
 check "ruff format" "$PYTHON/ruff" format --quiet --diff
 check mypy "$PYTHON/mypy" tools tests/bench client/python/{src,hatch_build.py}
 check "job spec reference" diff -u docs/job-spec.md <(spec_page)
+check dashboards "$PYTHON/python" -B tools/dashboards/write.py --check
 check clang-tidy "$PYTHON/python" tools/cached_tidy.py "$BUILD" --cache "$VT_CACHE/tidy"
 
 if [[ ${#failed[@]} -gt 0 ]]; then
