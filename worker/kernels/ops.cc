@@ -1,6 +1,7 @@
 #include "worker/kernels/ops.h"
 
 #include "worker/kernels/cpu_conv.h"
+#include "worker/kernels/cpu_depthwise_conv.h"
 #include "worker/kernels/cpu_norm_silu.h"
 #include "worker/kernels/portable_conv.h"
 #include "worker/kernels/reference.h"
@@ -40,6 +41,14 @@ at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma) {
               " does not fit gamma ", gamma.sizes());
   if (!SuitsCpuKernels(x)) return reference::RmsNormSilu(x, gamma);
   return CpuRmsNormSilu(Widened(x), Widened(gamma)).to(x.scalar_type());
+}
+
+at::Tensor DepthwiseConv3d(const at::Tensor& x, const at::Tensor& weight) {
+  TORCH_CHECK(x.dim() == 5 && weight.dim() == 5 && x.size(4) == weight.size(0) &&
+                  weight.size(1) == 1 && weight[0].numel() % 2 == 1,
+              "DepthwiseConv3d: input ", x.sizes(), " does not fit weight ", weight.sizes());
+  if (!SuitsCpuKernels(x)) return reference::DepthwiseConv3d(x, weight);
+  return CpuDepthwiseConv3d(Widened(x), Widened(weight)).to(x.scalar_type());
 }
 
 }  // namespace vtrain::kernels

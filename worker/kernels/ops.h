@@ -16,4 +16,8 @@ at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
 // SiLU of reference::RmsNorm. x: [..., C], gamma: [C].
 at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma);
 
+// Convolves each channel by itself, with zeros around the clip to keep its size.
+// x: [B, T, H, W, C], weight: [C, 1, kT, kH, kW] of odd sizes.
+at::Tensor DepthwiseConv3d(const at::Tensor& x, const at::Tensor& weight);
+
 }  // namespace vtrain::kernels

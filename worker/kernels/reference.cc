@@ -23,4 +23,10 @@ at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma) {
   return at::silu(RmsNorm(x, gamma));
 }
 
+at::Tensor DepthwiseConv3d(const at::Tensor& x, const at::Tensor& weight) {
+  const Triple padding{weight.size(2) / 2, weight.size(3) / 2, weight.size(4) / 2};
+  return at::conv3d(x.permute({0, 4, 1, 2, 3}), weight, {}, 1, padding, 1, /*groups=*/x.size(4))
+      .permute({0, 2, 3, 4, 1});
+}
+
 }  // namespace vtrain::kernels::reference

@@ -18,4 +18,6 @@ at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& gamma);
 
 at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma);
 
+at::Tensor DepthwiseConv3d(const at::Tensor& x, const at::Tensor& weight);
+
 }  // namespace vtrain::kernels::reference

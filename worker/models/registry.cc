@@ -3,20 +3,28 @@
 #include <stdexcept>
 #include <vector>
 
+#include "worker/models/dc_ae/autoencoder.h"
+#include "worker/models/hunyuan/vae.h"
 #include "worker/models/wan/vae.h"
 #include "worker/models/wf_vae/vae.h"
 
 namespace vtrain::models {
 namespace {
 
-const AutoencoderArchitecture& Find(std::string AutoencoderArchitecture::* field,
-                                    std::string_view wanted) {
+const std::vector<AutoencoderArchitecture>& All() {
   static const std::vector<AutoencoderArchitecture> all = {
+      {"dc_ae", "DCAE", &dc_ae::CreateAutoencoder},
+      {"hunyuan", "AutoencoderKLHunyuanVideo", &hunyuan::CreateVae, "AutoencoderKLCausal3D"},
       {"wan", "AutoencoderKLWan", &wan::CreateVae},
       {"wf_vae", "WFVAEModel", &wf_vae::CreateVae},
   };
+  return all;
+}
+
+const AutoencoderArchitecture& Find(std::string AutoencoderArchitecture::* field,
+                                    std::string_view wanted) {
   std::string known;
-  for (const AutoencoderArchitecture& architecture : all) {
+  for (const AutoencoderArchitecture& architecture : All()) {
     if (architecture.*field == wanted) return architecture;
     known += (known.empty() ? "" : ", ") + architecture.*field;
   }
@@ -31,6 +39,9 @@ const AutoencoderArchitecture& AutoencoderNamed(std::string_view name) {
 }
 
 const AutoencoderArchitecture& AutoencoderOfClass(std::string_view diffusers_class) {
+  for (const AutoencoderArchitecture& architecture : All()) {
+    if (architecture.original_class == diffusers_class) return architecture;
+  }
   return Find(&AutoencoderArchitecture::diffusers_class, diffusers_class);
 }
 

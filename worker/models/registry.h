@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,8 @@ struct AutoencoderArchitecture {
   std::string diffusers_class;
   // Throws std::invalid_argument with a message that starts with the key at fault.
   std::unique_ptr<VideoAutoencoder> (*create)(const nlohmann::json& config);
+  // What its makers' own config.json calls it, if that differs.
+  std::optional<std::string> original_class;
 };
 
 const AutoencoderArchitecture& AutoencoderNamed(std::string_view name);
