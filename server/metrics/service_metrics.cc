@@ -14,8 +14,9 @@ namespace {
 
 using Buckets = prometheus::Histogram::BucketBoundaries;
 
-const Buckets kRpcBuckets{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30};
-const Buckets kWaitBuckets{1, 10, 60, 300, 900, 1800, 3600, 7200, 14400, 28800, 86400, 259200};
+Buckets RpcBuckets() { return {0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30}; }
+Buckets WaitBuckets() { return {1, 10, 60, 300, 900, 1800, 3600, 7200, 21600, 86400, 259200}; }
+
 // Prometheus gives a scrape ten seconds, and a new coordinator may have millions of events to read.
 constexpr absl::Duration kTimeToCatchUp = absl::Seconds(3);
 
@@ -46,13 +47,13 @@ ServiceMetrics::ServiceMetrics(JobTable& jobs, const Bulletin& bulletin, int slo
                        .Name("vtrain_queue_wait_seconds")
                        .Help("Time in the queue before each attempt")
                        .Register(lasting_)
-                       .Add({}, kWaitBuckets)) {}
+                       .Add({}, WaitBuckets())) {}
 
 void ServiceMetrics::CountRpc(const std::string& method, const absl::Status& status,
                               std::chrono::duration<double> length) {
   rpcs_.Add({{"method", method}, {"code", absl::StatusCodeToString(status.code())}}).Increment();
   if (WaitsForOthers(method)) return;
-  rpc_seconds_.Add({{"method", method}}, kRpcBuckets).Observe(length.count());
+  rpc_seconds_.Add({{"method", method}}, RpcBuckets()).Observe(length.count());
 }
 
 bool ServiceMetrics::ReadPage(const JobRecord& record) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <cstddef>
 #include <vector>
 
 namespace vtrain::server {
@@ -43,8 +43,9 @@ class StepLedger {
 
   // The start always counts.
   size_t CountUpTo(int step) const {
-    const auto later = [step](const Mark& mark) { return mark.step > step; };
-    return std::find_if(marks_.begin() + 1, marks_.end(), later) - marks_.begin();
+    size_t count = marks_.size();
+    while (count > 1 && marks_[count - 1].step > step) --count;
+    return count;
   }
 
   std::vector<Mark> marks_{Mark{0, 0}};
