@@ -15,6 +15,7 @@ services:
       - --tokens=/var/lib/vtrain/tokens
       - --root=${VT_ROOT:?the absolute path of the folder with your videos and runs}
     user: ${VT_USER:?the UID:GID that owns VT_HOME and VT_ROOT}
+    working_dir: /var/lib/vtrain
     environment:
       HOME: /var/lib/vtrain
     volumes:
