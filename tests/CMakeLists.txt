@@ -34,6 +34,7 @@ vt_test(worker/media DEPS vt_media)
 vt_test(worker/models TENSOR DEPS vt_models vt_test_tensors)
 vt_test(worker/optim TENSOR DEPS vt_optim vt_test_tensors)
 vt_test(worker/parallel TENSOR DEPS vt_test_tensors)
+vt_test(worker/standalone DEPS vt_standalone)
 
 # Programs that the Python tests and benchmarks drive.
 add_executable(wan_probe)

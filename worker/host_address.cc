@@ -10,6 +10,7 @@
 #include <cstring>
 #include <memory>
 
+#include "common/file_descriptor.h"
 #include "common/status.h"
 
 namespace vtrain::worker {
@@ -78,6 +79,32 @@ absl::Status CheckOwnAddress(const std::string& host) {
   VT_ASSIGN_OR_RETURN(const BoundSocket bound, BindTo(host, 0));
   close(bound.descriptor);
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> AddressOf(const std::string& name) {
+  VT_ASSIGN_OR_RETURN(
+      const AddressList found,
+      About("cannot look up " + name, LookUp(name, 0, {.ai_socktype = SOCK_STREAM})));
+  // A link-local address means nothing to another machine without an interface's name.
+  for (const addrinfo* one = found.get(); one != nullptr; one = one->ai_next) {
+    std::string address = Spell(one->ai_addr, one->ai_addrlen).host;
+    if (!address.starts_with("fe80:")) return address;
+  }
+  return Invalid(name, " has only a link-local address");
+}
+
+absl::StatusOr<std::string> AddressToward(const std::string& peer) {
+  VT_ASSIGN_OR_RETURN(const AddressList found,
+                      LookUp(peer, 1, {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM}));
+  const FileDescriptor probe(socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0), "a socket");
+  if (connect(probe.number(), found->ai_addr, found->ai_addrlen) != 0) {
+    return absl::UnavailableError(absl::StrCat("cannot reach ", peer, ": ", std::strerror(errno)));
+  }
+  return LocalEndOf(probe.number()).host;
+}
+
+bool IsLoopback(const std::string& host) {
+  return host == "localhost" || host == "::1" || host.starts_with("127.");
 }
 
 }  // namespace vtrain::worker

@@ -21,4 +21,13 @@ absl::StatusOr<BoundSocket> BindTo(const std::string& host, int port);
 // Refuses names, wildcards and other machines' addresses.
 absl::Status CheckOwnAddress(const std::string& host);
 
+// The numeric address of a name.
+absl::StatusOr<std::string> AddressOf(const std::string& name);
+
+// This machine's address on the route to a numeric one. Nothing is sent.
+absl::StatusOr<std::string> AddressToward(const std::string& peer);
+
+// True for "localhost" and for numeric loopback addresses. No name is looked up.
+bool IsLoopback(const std::string& host);
+
 }  // namespace vtrain::worker

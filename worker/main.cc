@@ -1,4 +1,4 @@
-// vt-worker: one rank of a training job. The coordinator starts it.
+// vt-worker: one rank of a training job. A coordinator, srun or torchrun starts it.
 #include <fcntl.h>
 
 #include <algorithm>
@@ -26,6 +26,7 @@
 #include "worker/process_setup.h"
 #include "worker/rank.h"
 #include "worker/report/rank_status.h"
+#include "worker/standalone/train_command.h"
 
 namespace vtrain::worker {
 namespace {
@@ -75,7 +76,7 @@ void Confine(PathRoots roots) {
   report::CoordinatorLink link(std::move(coordinator));
   Confine(roots);
   Rank rank(options, link);
-  const absl::Status status = Guarded([&] { return rank.Run(); });
+  const absl::Status status = Guarded([&] { return rank.Join(link); });
   report::Enter(v1::ACTIVITY_EXITING);
   if (!status.ok() && !absl::IsCancelled(status)) {
     LOG(ERROR) << status.message();
@@ -90,7 +91,8 @@ void Confine(PathRoots roots) {
 int Main(int argc, char** argv) {
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
-  CLI::App app("One rank of a vtrain job. vt-server starts this program; use vtctl to run a job.");
+  CLI::App app(
+      "One rank of a vtrain job. vt-server, srun or torchrun starts it; elsewhere, use vtctl.");
   app.set_version_flag("--version", VT_VERSION);
   app.require_subcommand(1);
   const CLI::App* devices = app.add_subcommand("devices", "Print the number of usable GPUs");
@@ -102,7 +104,14 @@ int Main(int argc, char** argv) {
   exporting->add_option("CHECKPOINT", exported.checkpoint)->required();
   exporting->add_option("FOLDER", exported.folder)->required();
   exporting->add_option("--weights", exported.weights)->check(CLI::IsMember({"", "live", "ema"}));
-  CLI::App* run = app.add_subcommand("run", "Train as one rank of a job");
+  CLI::App* train =
+      app.add_subcommand("train", "Train with no coordinator, as srun's or torchrun's task");
+  std::string spec_file;
+  std::vector<std::string> overrides;
+  train->add_option("JOB", spec_file, "The job's spec, as YAML or JSON")->required();
+  train->add_option("--set", overrides, "KEY=VALUE, in place of the spec's")
+      ->allow_extra_args(false);
+  CLI::App* run = app.add_subcommand("run", "Train as one rank of a coordinator's job");
   report::LinkOptions link;
   int attempt = 0, threads = 0, gpu = -1;
   RankOptions options;
@@ -125,8 +134,15 @@ int Main(int argc, char** argv) {
     command->add_option("--root", roots.writable, "A folder to which the job is confined");
     command->add_option("--read-root", roots.read_only, "Another, which it may only read");
   }
-  CLI11_PARSE(app, argc, argv);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    const int code = app.exit(error);
+    // A batch script must not try a mistyped command again.
+    return code != 0 && train->parsed() ? worker_exit::kBadJob : code;
+  }
 
+  if (train->parsed()) standalone::Train(spec_file, overrides);
   if (check->parsed()) {
     Confine(roots);
     Answer(Guarded([&] { return Check(estimate); }));

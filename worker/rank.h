@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include <ATen/ATen.h>
 #include <absl/status/status.h>
@@ -28,21 +29,23 @@ struct RankOptions {
 // failure can be reported before the other ranks notice it and report their own.
 class Rank {
  public:
-  Rank(const RankOptions& options, report::CoordinatorLink& link)
-      : options_(options), link_(link) {}
+  Rank(RankOptions options, report::EventSink& events)
+      : options_(std::move(options)), events_(events) {}
 
-  // Meets the other ranks, and trains. CANCELLED means stopped on request, with nothing lost.
-  absl::Status Run();
+  // Meets the other ranks through the coordinator, and trains its job.
+  absl::Status Join(report::CoordinatorLink& link);
+  // Trains with the ranks that share `store`; rank 0's spec counts. CANCELLED means stopped on
+  // request, with nothing lost.
+  absl::Status Run(c10::intrusive_ptr<c10d::Store> store, v1::JobSpec spec);
 
  private:
-  absl::StatusOr<v1::JobSpec> Meet();
   absl::Status ClaimOutput(v1::JobSpec& spec);
 
   RankOptions options_;
-  report::CoordinatorLink& link_;
+  report::EventSink& events_;
   FileSystem files_;
   std::optional<checkpoint::Attempt> attempt_;
-  parallel::Membership membership_;
+  c10::intrusive_ptr<c10d::Store> store_;
   std::optional<parallel::Group> group_;
 };
 

@@ -21,6 +21,12 @@ TEST(HostAddress, OnlyOneNumericAddressWillDo) {
   }
 }
 
+TEST(HostAddress, TheRouteToAPeerDecidesTheOwnAddress) {
+  EXPECT_EQ(Must(AddressToward("127.0.0.2")), kLoopback);
+  EXPECT_TRUE(IsLoopback(Must(AddressOf("localhost"))));
+  EXPECT_FALSE(IsLoopback("gpu-127.cluster"));
+}
+
 TEST(HostAddress, APortInUseIsNamed) {
   const BoundSocket first = Must(BindTo(kLoopback, 0));
   ASSERT_EQ(listen(first.descriptor, 1), 0);
