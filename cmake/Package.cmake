@@ -1,6 +1,9 @@
 # Installs the client library as the CMake package `vtrain`, with the target vtrain::client.
 include(CMakePackageConfigHelpers)
 
+# Each program is a component of its own, and this one goes with any of them.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME common)
+
 set_target_properties(vt_client PROPERTIES EXPORT_NAME client)
 target_compile_features(vt_client INTERFACE cxx_std_20)
 # A program must mangle Abseil's templates as the library did; see Targets.cmake.
@@ -25,3 +28,6 @@ configure_file(cmake/vtrainConfig.cmake.in vtrainConfig.cmake @ONLY)
 write_basic_package_version_file(vtrainConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/vtrainConfig.cmake"
               "${PROJECT_BINARY_DIR}/vtrainConfigVersion.cmake" DESTINATION lib/cmake/vtrain)
+
+install(DIRECTORY deploy/slurm deploy/systemd DESTINATION share/vtrain USE_SOURCE_PERMISSIONS)
+install(FILES LICENSE DESTINATION share/vtrain)

@@ -82,6 +82,8 @@ function(vt_program name)
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin" INSTALL_RPATH_USE_LINK_PATH ON)
   target_compile_definitions(${name} PRIVATE VT_VERSION="${PROJECT_VERSION}")
-  install(TARGETS ${name})
+  # Unlike a RUNPATH, an RPATH outranks the LD_LIBRARY_PATH that a cluster's modules set.
+  target_link_options(${name} PRIVATE LINKER:--disable-new-dtags)
+  install(TARGETS ${name} COMPONENT ${name})
   add_dependencies(programs ${name})
 endfunction()

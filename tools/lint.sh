@@ -29,7 +29,8 @@ fi
 
 check clang-format clang-format --dry-run --Werror "${cpp[@]}"
 check "buf lint" buf lint proto
-check shellcheck shellcheck --external-sources dev .ci/run tools/*.sh
+check shellcheck shellcheck --external-sources dev .ci/run tools/*.sh deploy/*/*.{sh,sbatch}
+check actionlint actionlint .github/workflows/*.yml
 check "ruff check" "$PYTHON/ruff" check --quiet
 check "ruff format" "$PYTHON/ruff" format --quiet --diff
 check mypy "$PYTHON/mypy" tools tests/bench client/python/{src,hatch_build.py}

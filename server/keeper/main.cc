@@ -12,6 +12,7 @@
 #include "common/file_descriptor.h"
 #include "common/status.h"
 #include "common/subprocess.h"
+#include "common/version_flag.h"
 #include "common/worker_exit.h"
 #include "server/launch/gang_folder.h"
 #include "vtrain/state/v1/state.pb.h"
@@ -142,6 +143,7 @@ class Keeper {
 }  // namespace vtrain::server
 
 int main(int argc, char** argv) {
+  if (vtrain::AnswerVersionFlag(argc, argv, VT_VERSION)) return 0;
   if (argc != 2 || !std::filesystem::exists(vtrain::server::GangFolder{argv[1]}.plan())) {
     std::cerr << "vt-keeper: vt-server starts this program; use vtctl to run a job\n";
     return 2;

@@ -15,6 +15,7 @@ def main() -> int:
         description="Forwards a job's metrics and samples to Weights & Biases until the job ends. "
         "Exits 0 only if the job succeeded.",
     )
+    parser.add_argument("--version", action="version", version=vtrain.__version__)
     parser.add_argument("job", help="an id, a name, or the start of either")
     parser.add_argument("--server", metavar="HOST:PORT", help="default: as for vtctl")
     parser.add_argument("--context", metavar="NAME", help="one of vtctl's contexts")

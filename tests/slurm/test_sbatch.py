@@ -1,0 +1,51 @@
+"""deploy/slurm/train.sbatch under a real Slurm."""
+
+import re
+
+ENDLESS = ("train.steps=1000000", "eval.every=0", "checkpoint.every=0")
+
+
+def test_it_saves_before_each_time_limit_and_requeues(slurm, workspace):
+    spec = workspace.folder / "job.yaml"
+    text = spec.read_text()
+    spec.write_text(text.replace("steps: 10,", "steps: 1000000,"))
+    # The signal comes five minutes before the limit, or up to half a minute earlier still.
+    job = slurm.submit(*ENDLESS[1:], flags=["--time=6"])
+    for count in (1, 2):
+        workspace.wait_until(lambda: slurm.output().count(" parameters, ") == count)  # noqa: B023
+        workspace.wait_until(lambda: slurm.output().count("requeueing job") == count)  # noqa: B023
+    stops = re.findall(r"stopped after step (\d+)", slurm.output())
+    steps = int(stops[-1]) + 3
+    spec.write_text(text.replace("steps: 10,", f"steps: {steps},"))
+
+    assert slurm.await_state(job, "COMPLETED")["Restarts"] == "2"
+    assert re.findall(r"Resuming from step (\d+)", slurm.output()) == stops
+    trained = [line["step"] for line in workspace.metrics() if "loss" in line]
+    assert trained == list(range(1, steps + 1))
+    assert workspace.weights()
+
+
+def test_it_starts_again_after_a_crash_and_ends_with_the_bits_of_vtctl_run(slurm, workspace):
+    overrides = ("train.steps=60", "eval.every=0")
+    job = slurm.submit(*overrides)
+    workspace.wait_until(lambda: "Saved " in slurm.output())
+    workspace.running()[-1].kill()
+    assert slurm.await_state(job, "COMPLETED")["Restarts"] == "0"
+    assert slurm.output().count("starting them again") == 1
+    workspace.train("output=reference", *overrides)
+    assert workspace.weights() == workspace.weights("reference")
+
+
+def test_a_bad_job_fails_at_once(slurm):
+    job = slurm.submit("autoencoder.model.architecture=wen")
+    assert slurm.await_state(job, "FAILED")["ExitCode"] == "2:0"
+    assert slurm.output().count("autoencoder.model.architecture") == 1
+
+
+def test_a_cancelled_job_saves_and_stays_cancelled(slurm, workspace):
+    job = slurm.submit(*ENDLESS)
+    workspace.wait_until(workspace.losses)
+    slurm.run("scancel", job)
+    assert slurm.await_state(job, "CANCELLED")["Restarts"] == "0"
+    saved = [path.name for path in workspace.folder.glob("run/checkpoints/step-*")]
+    assert saved == [f"step-{len(workspace.losses()):08}"], slurm.output()
