@@ -88,6 +88,55 @@ void Confine(PathRoots roots) {
   std::_Exit(ExitCodeOf(status, report::CurrentStatus().timed_steps() > 0));
 }
 
+struct RunCommand {
+  report::LinkOptions link;
+  RankOptions options;
+  int attempt = 0, threads = 0, gpu = -1;
+  const CLI::Option* machine_workers = nullptr;
+
+  CLI::App* AddTo(CLI::App& app) {
+    CLI::App* run = app.add_subcommand("run", "Train as one rank of a coordinator's job");
+    run->add_option("--coordinator", link.address, "The address of vt-server")->required();
+    run->add_option("--job", *link.worker.mutable_job_id(), "The job's id")->required();
+    run->add_option("--attempt", attempt, "The attempt's number")->required();
+    run->add_option("--rank", options.rank, "This worker's number, from 0")->required();
+    run->add_option("--workers", options.workers, "The number of workers")->required();
+    machine_workers = run->add_option("--machine-workers", options.machine_workers,
+                                      "Those on this machine, or all")
+                          ->check(CLI::PositiveNumber);
+    run->add_option("--host", options.host, "This machine's IP address, on which the workers meet")
+        ->capture_default_str();
+    run->add_option("--threads", threads, "Compute threads; by default, an even share of the cores")
+        ->check(CLI::PositiveNumber);
+    run->add_option("--gpu", gpu, "The CUDA device; without it, the CPU")
+        ->check(CLI::Range(0, 127));
+    run->add_option("--journal", link.journal, "A file for events that are not yet delivered");
+    return run;
+  }
+
+  [[noreturn]] void Start(const PathRoots& roots) {
+    CatchSignals();
+    if (machine_workers->empty()) options.machine_workers = std::max(1, options.workers);
+    TuneForTraining(threads > 0 ? threads : std::max(1, UsableCores() / options.machine_workers));
+    if (gpu >= 0) options.device = {at::kCUDA, static_cast<at::DeviceIndex>(gpu)};
+    link.worker.set_attempt(attempt);
+    Run(link, options, roots);
+  }
+};
+
+struct TrainCommand {
+  std::string spec_file;
+  std::vector<std::string> overrides;
+
+  CLI::App* AddTo(CLI::App& app) {
+    CLI::App* train = app.add_subcommand("train", "Train as srun's or torchrun's task, or alone");
+    train->add_option("JOB", spec_file, "The job's spec, as YAML or JSON")->required();
+    train->add_option("--set", overrides, "KEY=VALUE, in place of the spec's")
+        ->allow_extra_args(false);
+    return train;
+  }
+};
+
 int Main(int argc, char** argv) {
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
@@ -104,31 +153,10 @@ int Main(int argc, char** argv) {
   exporting->add_option("CHECKPOINT", exported.checkpoint)->required();
   exporting->add_option("FOLDER", exported.folder)->required();
   exporting->add_option("--weights", exported.weights)->check(CLI::IsMember({"", "live", "ema"}));
-  CLI::App* train =
-      app.add_subcommand("train", "Train with no coordinator, as srun's or torchrun's task");
-  std::string spec_file;
-  std::vector<std::string> overrides;
-  train->add_option("JOB", spec_file, "The job's spec, as YAML or JSON")->required();
-  train->add_option("--set", overrides, "KEY=VALUE, in place of the spec's")
-      ->allow_extra_args(false);
-  CLI::App* run = app.add_subcommand("run", "Train as one rank of a coordinator's job");
-  report::LinkOptions link;
-  int attempt = 0, threads = 0, gpu = -1;
-  RankOptions options;
-  run->add_option("--coordinator", link.address, "The address of vt-server")->required();
-  run->add_option("--job", *link.worker.mutable_job_id(), "The job's id")->required();
-  run->add_option("--attempt", attempt, "The attempt's number")->required();
-  run->add_option("--rank", options.rank, "This worker's number, from 0")->required();
-  run->add_option("--workers", options.workers, "The number of workers")->required();
-  const CLI::Option* machine_workers =
-      run->add_option("--machine-workers", options.machine_workers, "Those on this machine, or all")
-          ->check(CLI::PositiveNumber);
-  run->add_option("--host", options.host, "This machine's IP address, on which the workers meet")
-      ->capture_default_str();
-  run->add_option("--threads", threads, "Compute threads; by default, an even share of the cores")
-      ->check(CLI::PositiveNumber);
-  run->add_option("--gpu", gpu, "The CUDA device; without it, the CPU")->check(CLI::Range(0, 127));
-  run->add_option("--journal", link.journal, "A file for events that are not yet delivered");
+  TrainCommand training;
+  const CLI::App* train = training.AddTo(app);
+  RunCommand running;
+  CLI::App* run = running.AddTo(app);
   PathRoots roots;
   for (CLI::App* command : {check, run}) {
     command->add_option("--root", roots.writable, "A folder to which the job is confined");
@@ -142,7 +170,7 @@ int Main(int argc, char** argv) {
     return code != 0 && train->parsed() ? worker_exit::kBadJob : code;
   }
 
-  if (train->parsed()) standalone::Train(spec_file, overrides);
+  if (train->parsed()) standalone::Train(training.spec_file, training.overrides);
   if (check->parsed()) {
     Confine(roots);
     Answer(Guarded([&] { return Check(estimate); }));
@@ -152,12 +180,7 @@ int Main(int argc, char** argv) {
     std::cout << (at::hasCUDA() ? at::getNumGPUs() : 0) << "\n";
     return worker_exit::kDone;
   }
-  CatchSignals();
-  if (machine_workers->empty()) options.machine_workers = std::max(1, options.workers);
-  TuneForTraining(threads > 0 ? threads : std::max(1, UsableCores() / options.machine_workers));
-  if (gpu >= 0) options.device = {at::kCUDA, static_cast<at::DeviceIndex>(gpu)};
-  link.worker.set_attempt(attempt);
-  Run(link, options, roots);
+  running.Start(roots);
 }
 
 }  // namespace
