@@ -31,6 +31,13 @@ class VideoAutoencoder : public nn::Module {
     int64_t shortest = 1;
   };
   virtual Compression compression() const = 0;
+  // Whether chunks under an nn::ChunkScope give the whole clip's result, and how many later latent
+  // frames the decoder must see for that.
+  struct Chunking {
+    bool exact = false;
+    int64_t decoder_lookahead = 0;
+  };
+  virtual Chunking chunking() const { return {}; }
   // Whether Encode gives a posterior, and not the latent itself.
   virtual bool variational() const { return true; }
   // The weight of the decoder's last convolution, which lies in no block.

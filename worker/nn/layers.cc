@@ -5,6 +5,7 @@
 
 #include "worker/kernels/ops.h"
 #include "worker/kernels/repeat_edges.h"
+#include "worker/nn/clip_cache.h"
 
 namespace vtrain::nn {
 
@@ -24,16 +25,22 @@ Conv::Conv(int64_t in, int64_t out, const std::vector<int64_t>& kernel,
                 : &AddParameter("bias", {.shape = {out}, .spread = weight_.spread})) {}
 
 at::Tensor Conv::operator()(const at::Tensor& x) const {
-  // The kernel pads with zeros, and so is left only those.
+  const at::Tensor& weight = weight_.value;
   kernels::ConvGeometry geometry = geometry_;
+  at::Tensor input = x;
+  if (geometry.pad_before[0] > 0) {
+    const int64_t reach = weight.size(2) - geometry.stride[0];
+    input = WithEarlierFrames(this, x, reach);
+    if (const int64_t earlier = input.size(1) - x.size(1)) geometry.pad_before[0] = reach - earlier;
+  }
+  // The kernel pads with zeros, and so is left only those.
   kernels::Triple before{}, after{};
   for (int axis = 0; axis < 3; ++axis) {
     if (padding_ == Padding::kZeros || (padding_ == Padding::kNearestFrame && axis > 0)) break;
     std::swap(before[axis], geometry.pad_before[axis]);
     std::swap(after[axis], geometry.pad_after[axis]);
   }
-  const at::Tensor& weight = weight_.value;
-  return kernels::Conv3d(kernels::RepeatEdges(x, before, after),
+  return kernels::Conv3d(kernels::RepeatEdges(input, before, after),
                          weight.dim() == 4 ? weight.unsqueeze(2) : weight,
                          bias_ == nullptr ? at::Tensor() : bias_->value, geometry);
 }

@@ -7,6 +7,7 @@
 
 #include "worker/models/wan/vae_blocks.h"
 #include "worker/models/wan/vae_config.h"
+#include "worker/nn/clip_cache.h"
 #include "worker/nn/rearrange.h"
 #include "worker/nn/residual_block.h"
 
@@ -111,8 +112,9 @@ class Encoder final : public Coder {
     const Triple factors{temporal ? 2 : 1, down ? 2 : 1, down ? 2 : 1};
     BeginStage([=](const at::Tensor& x) {
       // The first frame is paired with a frame of zeros.
-      return nn::AverageDown(temporal ? at::constant_pad_nd(x, {0, 0, 0, 0, 0, 0, 1, 0}) : x,
-                             factors, width);
+      return nn::AverageDown(
+          temporal && nn::StartsClip() ? at::constant_pad_nd(x, {0, 0, 0, 0, 0, 0, 1, 0}) : x,
+          factors, width);
     });
     for (int64_t i = 0; i < config.num_res_blocks; ++i) {
       AddResidual(Indexed(name + ".resnets", i), width);
@@ -140,7 +142,8 @@ class Decoder final : public Coder {
     const bool up = level > 0;
     const bool temporal = up && config.temperal_downsample[level - 1];
     const Shortcut duplicate = [=](const at::Tensor& x) {
-      return nn::DuplicateUp(x, {temporal ? 2 : 1, 2, 2}, width).slice(1, temporal ? 1 : 0);
+      return nn::DuplicateUp(x, {temporal ? 2 : 1, 2, 2}, width)
+          .slice(1, temporal && nn::StartsClip() ? 1 : 0);
     };
     BeginStage(up && config.is_residual ? duplicate : nullptr);
     for (int64_t i = 0; i <= config.num_res_blocks; ++i) {
@@ -170,6 +173,7 @@ class Vae final : public VideoAutoencoder {
     return {config_.time_compression(), config_.space_compression()};
   }
 
+  Chunking chunking() const override { return {.exact = true}; }
   std::string last_layer() const override { return "decoder.conv_out.weight"; }
 
   // Wan numbers a patch's pixels column by column, hence the transposes.

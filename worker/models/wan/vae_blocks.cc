@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "worker/nn/clip_cache.h"
 #include "worker/nn/rearrange.h"
 
 namespace vtrain::models::wan {
@@ -31,7 +32,10 @@ Downsampler::Downsampler(int64_t channels, bool temporal)
 
 nn::Tensors Downsampler::Forward(const nn::Tensors& inputs) const {
   const at::Tensor x = space_conv_(inputs.front());
-  if (time_conv_ == nullptr || x.size(1) == 1) return {x};
+  if (time_conv_ == nullptr) return {x};
+  const at::Tensor joined = nn::WithEarlierFrames(this, x, 1);
+  if (!nn::StartsClip()) return {(*time_conv_)(joined)};
+  if (x.size(1) == 1) return {x};
   return {at::cat({x.narrow(1, 0, 1), (*time_conv_)(x)}, 1)};
 }
 
@@ -43,11 +47,15 @@ Upsampler::Upsampler(int64_t in, int64_t out, bool temporal)
 
 nn::Tensors Upsampler::Forward(const nn::Tensors& inputs) const {
   at::Tensor x = inputs.front();
-  if (time_conv_ != nullptr && x.size(1) > 1) {
+  const auto twice = [&](const at::Tensor& frames) {
+    return (*time_conv_)(frames).unflatten(4, {2, -1}).movedim(4, 2).flatten(1, 2);
+  };
+  if (time_conv_ != nullptr && !nn::StartsClip()) {
+    x = twice(x);
+  } else if (time_conv_ != nullptr && x.size(1) > 1) {
     // The first frame stays one frame, and is no part of the others' history.
     const nn::Tensors parts = x.split_with_sizes({1, x.size(1) - 1}, 1);
-    const at::Tensor pairs = (*time_conv_)(parts[1]).unflatten(4, {2, -1}).movedim(4, 2);
-    x = at::cat({parts[0], pairs.flatten(1, 2)}, 1);
+    x = at::cat({parts[0], twice(parts[1])}, 1);
   }
   return {space_conv_(nn::UpsampleNearest(x))};
 }

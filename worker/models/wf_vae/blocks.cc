@@ -1,5 +1,6 @@
 #include "worker/models/wf_vae/blocks.h"
 
+#include "worker/nn/clip_cache.h"
 #include "worker/nn/rearrange.h"
 
 namespace vtrain::models::wf_vae {
@@ -37,10 +38,13 @@ Upsampler::Upsampler(int64_t channels, const nn::Style& style, bool linear_in_ti
 nn::Tensors Upsampler::Forward(const nn::Tensors& inputs) const {
   at::Tensor x = inputs.front();
   if (per_frame_) return {conv_(nn::UpsampleNearest(x))};
-  if (x.size(1) > 1) {
+  const auto twice = linear_in_time_ ? nn::InterpolateTwice : nn::RepeatTwice;
+  const at::Tensor joined = nn::WithEarlierFrames(this, x, 1);
+  if (!nn::StartsClip()) {
+    x = twice(joined, 1).slice(1, 2);
+  } else if (x.size(1) > 1) {
     // The first frame stays one frame, and is no neighbour of the second.
     const nn::Tensors parts = x.split_with_sizes({1, x.size(1) - 1}, 1);
-    const auto twice = linear_in_time_ ? nn::InterpolateTwice : nn::RepeatTwice;
     x = at::cat({parts[0], twice(parts[1], 1)}, 1);
   }
   return {conv_(nn::InterpolateTwice(nn::InterpolateTwice(x, 2), 3))};

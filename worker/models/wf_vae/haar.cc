@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "worker/kernels/repeat_edges.h"
+#include "worker/nn/clip_cache.h"
 
 namespace vtrain::models::wf_vae {
 namespace {
@@ -43,11 +44,12 @@ at::Tensor InverseHaar2d(const at::Tensor& bands) {
 }
 
 at::Tensor Haar3d(const at::Tensor& x) {
-  return Split(kernels::RepeatEdges(x, {1, 0, 0}, {}), {kWidth, kHeight, kTime}, kHaar3dGain);
+  return Split(kernels::RepeatEdges(x, {nn::StartsClip() ? 1 : 0, 0, 0}, {}),
+               {kWidth, kHeight, kTime}, kHaar3dGain);
 }
 
 at::Tensor InverseHaar3d(const at::Tensor& bands) {
-  return Merge(bands, {kTime, kHeight, kWidth}, kHaar3dGain).slice(kTime, 1);
+  return Merge(bands, {kTime, kHeight, kWidth}, kHaar3dGain).slice(kTime, nn::StartsClip() ? 1 : 0);
 }
 
 }  // namespace vtrain::models::wf_vae

@@ -176,6 +176,10 @@ class Vae final : public VideoAutoencoder {
         decoder_(Add<Decoder>("decoder", config_)) {}
 
   Compression compression() const override { return {config_.temporal_l1 ? 8 : 4, 8}; }
+  // GroupNorm's statistics span the clip.
+  Chunking chunking() const override {
+    return {config_.layer_norm, config_.linear_in_time ? 1 : 0};
+  }
   std::string last_layer() const override { return "decoder.conv_out.weight"; }
 
   at::Tensor Encode(const at::Tensor& video) const override {
