@@ -7,6 +7,7 @@
 
 #include "worker/models/wan/vae_blocks.h"
 #include "worker/models/wan/vae_config.h"
+#include "worker/models/wan/vendor_file.h"
 #include "worker/nn/clip_cache.h"
 #include "worker/nn/rearrange.h"
 #include "worker/nn/residual_block.h"
@@ -188,6 +189,10 @@ class Vae final : public VideoAutoencoder {
   }
 
   nlohmann::json Config() const override { return config_.ToJson(); }
+
+  NamedTensors Import(NamedTensors published) const override {
+    return FromVendorNames(published, config_);
+  }
 
  private:
   Triple patch() const { return {1, config_.patch_size, config_.patch_size}; }
