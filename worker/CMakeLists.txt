@@ -1,4 +1,5 @@
-foreach(folder media dataset data kernels nn models parallel optim checkpoint eval report engine recipes)
+foreach(folder media dataset data kernels nn models parallel optim checkpoint eval report engine recipes
+               reconstruct)
   add_subdirectory(${folder})
 endforeach()
 
@@ -7,4 +8,4 @@ vt_library(vt_worker TENSOR DEPS vt_recipes
                    host_address.cc nccl_checks.cc preflight.cc process_setup.cc rank.cc
                    rendezvous_store.cc)
 add_subdirectory(standalone)
-vt_program(vt-worker TENSOR SOURCES main.cc DEPS vt_standalone CLI11::CLI11 absl::log_initialize)
+vt_program(vt-worker TENSOR SOURCES main.cc DEPS vt_reconstruct vt_standalone CLI11::CLI11 absl::log_initialize)

@@ -25,6 +25,7 @@
 #include "worker/preflight.h"
 #include "worker/process_setup.h"
 #include "worker/rank.h"
+#include "worker/reconstruct/command.h"
 #include "worker/report/rank_status.h"
 #include "worker/standalone/train_command.h"
 
@@ -153,6 +154,7 @@ int Main(int argc, char** argv) {
   exporting->add_option("CHECKPOINT", exported.checkpoint)->required();
   exporting->add_option("FOLDER", exported.folder)->required();
   exporting->add_option("--weights", exported.weights)->check(CLI::IsMember({"", "live", "ema"}));
+  const CLI::App* reconstructing = app.add_subcommand("reconstruct", "Serve vtctl reconstruct");
   TrainCommand training;
   const CLI::App* train = training.AddTo(app);
   RunCommand running;
@@ -176,6 +178,7 @@ int Main(int argc, char** argv) {
     Answer(Guarded([&] { return Check(estimate); }));
   }
   if (exporting->parsed()) Answer(Guarded([&] { return Export(exported); }));
+  if (reconstructing->parsed()) reconstruct::Exit(Guarded(reconstruct::Serve));
   if (devices->parsed()) {
     std::cout << (at::hasCUDA() ? at::getNumGPUs() : 0) << "\n";
     return worker_exit::kDone;

@@ -67,12 +67,12 @@ absl::StatusOr<Pipe> NewPipe() {
   return Pipe{.in = {ends[1], "a pipe"}, .out = {ends[0], "a pipe"}};
 }
 
-// Follows vt-data's standard error: lines of progress, and at the end perhaps its error.
+// Follows the program's standard error: lines of progress, and at the end perhaps its error.
 class ErrorStream {
  public:
   ErrorStream(FileDescriptor pipe, Bar& bar) : pipe_(std::move(pipe)), bar_(bar) {}
 
-  // Waits a moment for more. False once vt-data has ended.
+  // Waits a moment for more. False once the program has ended.
   bool Read() {
     pollfd wanted{.fd = pipe_.number(), .events = POLLIN};
     if (poll(&wanted, 1, /*milliseconds*/ 20) <= 0) return true;
@@ -119,25 +119,26 @@ class ErrorStream {
   std::_Exit(kInterrupted);
 }
 
-absl::Status Outcome(const ExitStatus& exit, const std::string& last_words) {
+absl::Status Outcome(const std::string& program, const ExitStatus& exit,
+                     const std::string& last_words) {
   if (exit.Is(worker_exit::kDone)) return absl::OkStatus();
   if (exit.Is(worker_exit::kBadJob)) return Invalid(last_words);
   if (exit.Is(worker_exit::kFailed)) return Refused(last_words);
-  return Refused("vt-data ", exit.Describe(), last_words.empty() ? "" : ": ", last_words);
+  return Refused(program, " ", exit.Describe(), last_words.empty() ? "" : ": ", last_words);
 }
 
 }  // namespace
 
-absl::Status RunDataProgram(const std::vector<std::string>& arguments, const v1::JobSpec& spec,
-                            google::protobuf::Message& answer,
-                            const std::function<absl::Status()>& on_answer) {
+absl::Status RunProgram(const std::string& program, const std::vector<std::string>& arguments,
+                        const google::protobuf::Message& request, google::protobuf::Message& answer,
+                        const std::function<absl::Status()>& on_answer) {
   VT_ASSIGN_OR_RETURN(const FileDescriptor input, FileDescriptor::Anonymous());
-  VT_RETURN_IF_ERROR(input.Write(spec.SerializeAsString()));
+  VT_RETURN_IF_ERROR(input.Write(request.SerializeAsString()));
   lseek(input.number(), 0, SEEK_SET);
   VT_ASSIGN_OR_RETURN(Pipe output, NewPipe());
   VT_ASSIGN_OR_RETURN(Pipe error_pipe, NewPipe());
   Command command{
-      {SiblingProgram("vt-data")}, {}, input.number(), output.in.number(), error_pipe.in.number()};
+      {SiblingProgram(program)}, {}, input.number(), output.in.number(), error_pipe.in.number()};
   command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
   const StopSignals signals;
   VT_ASSIGN_OR_RETURN(Subprocess child, Subprocess::Start(command));
@@ -164,7 +165,7 @@ absl::Status RunDataProgram(const std::vector<std::string>& arguments, const v1:
   bar.Remove();
   child.Wait();
   VT_RETURN_IF_ERROR(printed);
-  return Outcome(*child.Poll(), errors.last_words());
+  return Outcome(program, *child.Poll(), errors.last_words());
 }
 
 }  // namespace vtrain::vtctl

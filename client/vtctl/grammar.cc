@@ -231,6 +231,7 @@ Grammar::Grammar(const std::string& version) : app("Runs and follows vtrain jobs
   AddViewVerbs({*this, app, "VIEW"}, arguments);
   AddControlVerbs({*this, app, "CONTROL"}, arguments);
   AddResultVerbs({*this, app, "RESULTS"}, arguments);
+  AddReconstructVerb({*this, app, "RESULTS"});
   AddSettingsVerbs({*this, app, "SETTINGS"}, *this);
   app.footer(kFooter);
 }

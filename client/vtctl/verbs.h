@@ -18,8 +18,8 @@ struct Help {
   std::vector<const char*> examples;  // Each follows "vtctl NAME".
 };
 
-inline Action Locally(absl::Status (*action)(const Arguments&)) {
-  return [action](const Arguments& arguments) {
+inline Action Locally(Action local) {
+  return [action = std::move(local)](const Arguments& arguments) {
     if (arguments.connection == client::ConnectionFlags()) return action(arguments);
     return Invalid("this command works on local files; leave out --server and its like");
   };
@@ -70,5 +70,6 @@ class Verbs {
 
 // `check`, `data check` and `data preview`.
 void AddDataVerbs(const Verbs& verbs, Grammar& grammar);
+void AddReconstructVerb(const Verbs& verbs);
 
 }  // namespace vtrain::vtctl

@@ -56,36 +56,66 @@ absl::Status EncodeInto(AVFormatContext& file, AVCodecContext& encoder, const AV
   return absl::OkStatus();
 }
 
+class FfmpegWriter final : public Mp4Writer {
+ public:
+  explicit FfmpegWriter(FrameSize size) : size_(size) {}
+
+  absl::Status Open(const std::filesystem::path& path, double fps) {
+    av_log_set_level(AV_LOG_QUIET);  // x264 would print its statistics.
+    VT_ASSIGN_OR_RETURN(encoder_, OpenVideoEncoder(size_, fps));
+    AVFormatContext* file = nullptr;
+    VT_RETURN_IF_ERROR(
+        Check(avformat_alloc_output_context2(&file, nullptr, "mp4", nullptr), "write MP4"));
+    file_.reset(file);
+    AVStream* stream = avformat_new_stream(file, nullptr);
+    stream->time_base = encoder_->time_base;
+    avcodec_parameters_from_context(stream->codecpar, encoder_.get());
+    scaler_.reset(sws_getContext(size_.width, size_.height, AV_PIX_FMT_RGB24, size_.width,
+                                 size_.height, AV_PIX_FMT_YUV420P, SWS_BICUBIC, nullptr, nullptr,
+                                 nullptr));
+    VT_RETURN_IF_ERROR(
+        Check(avio_open(&file->pb, ("file:" + path.string()).c_str(), AVIO_FLAG_WRITE),
+              "create " + path.string()));
+    return Check(avformat_write_header(file, nullptr), "write a video");
+  }
+
+  absl::Status Append(const uint8_t* rgb) override {
+    VT_ASSIGN_OR_RETURN(const Owned<AVFrame> source, RgbFrame(rgb, size_));
+    const Owned<AVFrame> yuv(av_frame_alloc());
+    VT_RETURN_IF_ERROR(AllocatePixels(*yuv, AV_PIX_FMT_YUV420P, size_.height, size_.width));
+    sws_scale(scaler_.get(), source->data, source->linesize, 0, size_.height, yuv->data,
+              yuv->linesize);
+    yuv->pts = frames_++;
+    return EncodeInto(*file_, *encoder_, yuv.get());
+  }
+
+  absl::Status Finish() override {
+    VT_RETURN_IF_ERROR(EncodeInto(*file_, *encoder_, nullptr));
+    return Check(av_write_trailer(file_.get()), "write a video");
+  }
+
+ private:
+  FrameSize size_;
+  Owned<AVCodecContext> encoder_;
+  Owned<AVFormatContext> file_;
+  Owned<SwsContext> scaler_;
+  int64_t frames_ = 0;
+};
+
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<Mp4Writer>> Mp4Writer::Create(const std::filesystem::path& path,
+                                                             FrameSize size, double fps) {
+  auto writer = std::make_unique<FfmpegWriter>(size);
+  VT_RETURN_IF_ERROR(writer->Open(path, fps));
+  return writer;
+}
 
 absl::Status WriteMp4(const std::filesystem::path& path, const uint8_t* rgb, int64_t frames,
                       FrameSize size, double fps) {
-  av_log_set_level(AV_LOG_QUIET);  // x264 would print its statistics.
-  VT_ASSIGN_OR_RETURN(const Owned<AVCodecContext> encoder, OpenVideoEncoder(size, fps));
-  AVFormatContext* file = nullptr;
-  VT_RETURN_IF_ERROR(
-      Check(avformat_alloc_output_context2(&file, nullptr, "mp4", nullptr), "write MP4"));
-  const Owned<AVFormatContext> owner(file);
-  AVStream* stream = avformat_new_stream(file, nullptr);
-  stream->time_base = encoder->time_base;
-  avcodec_parameters_from_context(stream->codecpar, encoder.get());
-  VT_RETURN_IF_ERROR(Check(avio_open(&file->pb, ("file:" + path.string()).c_str(), AVIO_FLAG_WRITE),
-                           "create " + path.string()));
-  VT_RETURN_IF_ERROR(Check(avformat_write_header(file, nullptr), "write a video"));
-  const Owned<SwsContext> scaler(sws_getContext(size.width, size.height, AV_PIX_FMT_RGB24,
-                                                size.width, size.height, AV_PIX_FMT_YUV420P,
-                                                SWS_BICUBIC, nullptr, nullptr, nullptr));
-  const Owned<AVFrame> yuv(av_frame_alloc());
-  for (int64_t i = 0; i < frames; ++i) {
-    VT_ASSIGN_OR_RETURN(const Owned<AVFrame> source, RgbFrame(rgb + i * size.bytes(), size));
-    VT_RETURN_IF_ERROR(AllocatePixels(*yuv, AV_PIX_FMT_YUV420P, size.height, size.width));
-    sws_scale(scaler.get(), source->data, source->linesize, 0, size.height, yuv->data,
-              yuv->linesize);
-    yuv->pts = i;
-    VT_RETURN_IF_ERROR(EncodeInto(*file, *encoder, yuv.get()));
-  }
-  VT_RETURN_IF_ERROR(EncodeInto(*file, *encoder, nullptr));
-  return Check(av_write_trailer(file), "write a video");
+  VT_ASSIGN_OR_RETURN(const auto writer, Mp4Writer::Create(path, size, fps));
+  for (int64_t i = 0; i < frames; ++i) VT_RETURN_IF_ERROR(writer->Append(rgb + i * size.bytes()));
+  return writer->Finish();
 }
 
 absl::StatusOr<std::string> EncodePng(const uint8_t* rgb, FrameSize size) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -10,8 +11,20 @@
 
 namespace vtrain::media {
 
-// rgb: [frames, height, width, 3], with an even height and width. The file is H.264, or MPEG-4
-// where FFmpeg lacks x264.
+// Writes frames of an even height and width as H.264, or as MPEG-4 where FFmpeg lacks x264.
+class Mp4Writer {
+ public:
+  static absl::StatusOr<std::unique_ptr<Mp4Writer>> Create(const std::filesystem::path& path,
+                                                           FrameSize size, double fps);
+  virtual ~Mp4Writer() = default;
+
+  // rgb: [height, width, 3].
+  virtual absl::Status Append(const uint8_t* rgb) = 0;
+  // Until then, the file does not play.
+  virtual absl::Status Finish() = 0;
+};
+
+// rgb: [frames, height, width, 3].
 absl::Status WriteMp4(const std::filesystem::path& path, const uint8_t* rgb, int64_t frames,
                       FrameSize size, double fps);
 

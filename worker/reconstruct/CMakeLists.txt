@@ -1,0 +1,1 @@
+vt_library(vt_reconstruct TENSOR DEPS vt_recipes_autoencoder)
