@@ -226,7 +226,9 @@ def test_what_is_no_file_of_weights_is_named(save, probe, tmp_path):
     }
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
+    os.mkfifo(tmp_path / "pipe")
     expected = {
+        "pipe": "is a pipe",
         "lfs": "git lfs pull",
         "page": "is a web page",
         "nothing": "is empty",

@@ -37,6 +37,9 @@ constexpr std::array kUsualNames{"diffusion_pytorch_model.safetensors",
 // By its contents, since names often lie.
 absl::StatusOr<NamedTensors> ReadWeightsFile(const fs::path& path) {
   constexpr size_t kJsonStart = 8, kTarMagicStart = 257;
+  if (std::error_code unknown; fs::is_other(path, unknown)) {
+    return Invalid(path.string(), " is a pipe or a device, not a file");
+  }
   VT_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
   const std::string_view bytes = file.view();
   const bool has_header =

@@ -46,9 +46,9 @@ absl::StatusOr<json> ConfigOfBareWeights(v1::Model& spec, const std::string& abs
   if (checkpoint::IsHubName(spec.from())) {
     config = models::wan::ConfigOfVendorFile(checkpoint::SourceName::Parse(spec.from()).file);
   } else {
-    VT_ASSIGN_OR_RETURN(
-        const auto tensors,
-        About(kFromKey, checkpoint::ReadWeights(spec.from(), [] { return false; })));
+    const auto read = checkpoint::ReadWeights(spec.from(), [] { return false; });
+    if (absl::IsNotFound(read.status())) return Invalid(kFromKey, ": ", absence, ", nor weights");
+    VT_ASSIGN_OR_RETURN(const auto tensors, About(kFromKey, read));
     VT_ASSIGN_OR_RETURN(const auto entry, About("autoencoder.model.entry",
                                                 checkpoint::SelectEntry(tensors, spec.entry())));
     config = models::wan::ConfigOfVendorTensors(entry);
