@@ -29,8 +29,8 @@ namespace fs = std::filesystem;
 
 constexpr auto kReconcileInterval = std::chrono::milliseconds(20);
 
-absl::Status CheckSecurity(const CoordinatorOptions& options) {
-  for (const auto* roots : {&options.roots.writable, &options.roots.read_only}) {
+absl::Status CheckRootsExist(const PathRoots& all) {
+  for (const auto* roots : {&all.writable, &all.read_only}) {
     for (const std::string& root : *roots) {
       const size_t user = root.find("{user}");
       const fs::path fixed =
@@ -40,6 +40,12 @@ absl::Status CheckSecurity(const CoordinatorOptions& options) {
       }
     }
   }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSecurity(const CoordinatorOptions& options) {
+  // Pods may have volumes that the coordinator has not.
+  if (!options.kubernetes) VT_RETURN_IF_ERROR(CheckRootsExist(options.roots));
   if (options.token_file.empty()) return absl::OkStatus();
   if (options.roots.empty()) {
     return Invalid("--tokens needs --root, or users could have jobs read and write whatever ",
@@ -65,12 +71,52 @@ absl::Status CheckGpusRemain(const Machine& machine, const fs::path& folder) {
                  mark.string(), " to train on the CPU");
 }
 
+// Where workers run, and the programs that check a job beforehand.
+struct Site {
+  Machine machine;
+  std::unique_ptr<Launcher> launcher;
+  fs::path worker, data_program;
+};
+
+absl::StatusOr<Site> OpenThisMachine(const CoordinatorOptions& options, const fs::path& folder,
+                                     const fs::path& socket) {
+  Site site{.worker = SiblingProgram("vt-worker"), .data_program = SiblingProgram("vt-data")};
+  VT_ASSIGN_OR_RETURN(site.machine, InspectMachine(site.worker, options.slots, options.min_slots));
+  VT_RETURN_IF_ERROR(CheckGpusRemain(site.machine, folder));
+  VT_ASSIGN_OR_RETURN(site.launcher, LocalLauncher::Open({site.worker, SiblingProgram("vt-keeper"),
+                                                          folder / "gangs", socket, site.machine,
+                                                          !options.state_folder.empty()}));
+  return site;
+}
+
+absl::StatusOr<Site> OpenCluster(const CoordinatorOptions& options, Bulletin& bulletin,
+                                 const StopSignals& signals) {
+  Site site{.machine = {.slots = options.slots}};
+  if (const std::string& resource = options.kubernetes->gpu_resource; !resource.empty()) {
+    site.machine.gpus.assign(options.slots, {.model = resource});
+  }
+  VT_ASSIGN_OR_RETURN(site.launcher,
+                      OpenKubernetesLauncher(*options.kubernetes, bulletin, signals));
+  const absl::Status sees_files = CheckRootsExist(options.roots);
+  const auto checker = [&](const char* name, const char* what) {
+    if (sees_files.ok() && Exists(SiblingProgram(name))) return SiblingProgram(name);
+    LOG(INFO) << "a job's " << what << " is checked only when its workers start, since "
+              << (sees_files.ok() ? absl::StrCat(name, " is not installed") : sees_files.message())
+              << " here";
+    return fs::path();
+  };
+  site.worker = checker("vt-worker", "model");
+  site.data_program = checker("vt-data", "data");
+  return site;
+}
+
+// Without `drains`, a signal leaves the jobs running.
 absl::Status SuperviseUntilStopped(Supervisor& supervisor, const JobStore& store,
-                                   const StopSignals& signals) {
+                                   const StopSignals& signals, bool drains) {
   for (bool draining = false; !draining || !supervisor.idle();) {
     const int signal = signals.Wait(kReconcileInterval);
     // Not a second SIGTERM: a dying parent sends one for each of its threads.
-    if (signal == SIGQUIT || (signal == SIGINT && draining)) break;
+    if (signal == SIGQUIT || (signal == SIGINT && draining) || (signal != 0 && !drains)) break;
     if (signal != 0 && !std::exchange(draining, true)) {
       LOG_IF(INFO, !supervisor.idle()) << "stopping once the running jobs have saved";
       supervisor.Drain();
@@ -92,27 +138,26 @@ void Announce(const std::string& rpcs, const std::string& scrapes, const Machine
 absl::Status Serve(const CoordinatorOptions& options, const fs::path& folder) {
   const StopSignals signals;
   const bool lasting = !options.state_folder.empty();
-  const fs::path worker = SiblingProgram("vt-worker"), socket = folder / "workers.socket";
-  VT_ASSIGN_OR_RETURN(const Machine machine,
-                      InspectMachine(worker, options.slots, options.min_slots));
+  const fs::path socket = folder / "workers.socket";
+  // Its lock comes first: a second coordinator must not touch the first one's gangs.
   VT_ASSIGN_OR_RETURN(auto store, JobStore::Open(folder, lasting));
-  VT_RETURN_IF_ERROR(CheckGpusRemain(machine, folder));
   VT_ASSIGN_OR_RETURN(const auto jobs, JobTable::Open(std::move(store), options.max_queued_jobs));
-  VT_ASSIGN_OR_RETURN(const auto launcher,
-                      LocalLauncher::Open({worker, SiblingProgram("vt-keeper"), folder / "gangs",
-                                           socket, machine, lasting}));
   Bulletin bulletin;
-  Supervisor supervisor(*jobs, *launcher, bulletin,
-                        {machine.slots, absl::Seconds(options.stop_grace_seconds), options.roots,
-                         SiblingProgram("vt-data")});
+  VT_ASSIGN_OR_RETURN(const Site site, options.kubernetes
+                                           ? OpenCluster(options, bulletin, signals)
+                                           : OpenThisMachine(options, folder, socket));
+  const auto& [machine, launcher, worker, data_program] = site;
+  Supervisor supervisor(
+      *jobs, *launcher, bulletin,
+      {machine.slots, absl::Seconds(options.stop_grace_seconds), options.roots, data_program});
   const auto metrics = std::make_shared<ServiceMetrics>(*jobs, bulletin, machine.slots);
   Endpoint<prometheus::Exposer> scrapes;
   if (!options.metrics_listen.empty()) {
     VT_ASSIGN_OR_RETURN(
         scrapes, About("--metrics-listen", ListenForScrapes(options.metrics_listen, metrics)));
   }
-  Admission admission(*jobs, {worker, SiblingProgram("vt-data"), machine.slots, options.roots,
-                              options.max_user_priority});
+  Admission admission(
+      *jobs, {worker, data_program, machine.slots, options.roots, options.max_user_priority});
   Authenticator authenticator(options.token_file);
   JobService job_service({*jobs, admission, bulletin, authenticator, *metrics, supervisor.usage(),
                           machine, options.roots, VT_VERSION});
@@ -124,7 +169,9 @@ absl::Status Serve(const CoordinatorOptions& options, const fs::path& folder) {
                                     {&job_service, &worker_service}));
   Announce(rpcs.address, scrapes.address, machine);
 
-  const absl::Status status = SuperviseUntilStopped(supervisor, jobs->store(), signals);
+  // A pod gets SIGTERM at each upgrade and each drain of its node, which is no reason to stop jobs.
+  const absl::Status status =
+      SuperviseUntilStopped(supervisor, jobs->store(), signals, !options.kubernetes);
   for (const Gang& gang : launcher->Running()) {
     if (!lasting) launcher->Send(gang.job_id, Launcher::Signal::kKill);
   }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include <absl/status/status.h>
 
 #include "common/path_roots.h"
 #include "common/rpc.h"
+#include "server/kubernetes_options.h"
 
 namespace vtrain::server {
 
@@ -21,10 +23,12 @@ struct CoordinatorOptions {
   std::string certificate_file, key_file, token_file;
   bool insecure = false;
   PathRoots roots;
+  std::optional<KubernetesOptions> kubernetes;  // Without it, workers run on this machine.
 };
 
 // Prints the addresses on standard output, and serves until SIGTERM or SIGINT. Running jobs then
 // save and return to the queue; SIGQUIT or a second SIGINT leaves them to the next coordinator.
+// Under Kubernetes, every signal does.
 // Call it before any thread is started.
 absl::Status RunCoordinator(const CoordinatorOptions& options);
 

@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "server/auth/token_file.h"
 #include "server/coordinator.h"
+#include "server/launch/pod_report.h"
 
 namespace vtrain::server {
 namespace {
@@ -59,6 +60,56 @@ void AddSecurityOptions(CLI::App& app, CoordinatorOptions& options) {
   app.add_flag("--insecure", options.insecure, "Listen beyond loopback without TLS or tokens");
 }
 
+struct LauncherFlags {
+  std::string launcher = "local";
+  KubernetesOptions pods;
+  CLI::App* group = nullptr;
+
+  void AddTo(CLI::App& app) {
+    app.add_option("--launcher", launcher, "Where workers run")
+        ->check(CLI::IsMember({"local", "kubernetes"}))
+        ->capture_default_str();
+    group = app.add_option_group("Kubernetes", "With --launcher=kubernetes");
+    group->option_defaults()->always_capture_default();
+    group->add_option("--job-template", pods.job_template, "A Job in JSON form, for each attempt");
+    group->add_option("--advertise", pods.advertise, "The HOST:PORT at which pods reach --listen");
+    group->add_option("--tls-ca", pods.authority_file, "What pods trust; by default --tls-cert");
+    group->add_option("--name", pods.name, "Tells its Jobs from another coordinator's");
+    group->add_option("--pod-workers", pods.pod_workers, "The most workers in a pod")
+        ->check(CLI::Range(1, kMostWorkersInPod));
+    group->add_option("--gpu-resource", pods.gpu_resource,
+                      "Such as nvidia.com/gpu; else CPUs train");
+    group->add_option("--placement-seconds", pods.placement_seconds, "Until all pods must run")
+        ->check(CLI::PositiveNumber);
+    group->add_option("--lost-pod-seconds", pods.lost_pod_seconds, "Until a killed pod is given up")
+        ->check(CLI::PositiveNumber);
+    group->add_option("--api-server", pods.api_server, "Its URL; by default, this pod's");
+    group->add_option("--service-account", pods.service_account,
+                      "A folder with token, ca.crt and namespace");
+  }
+
+  absl::Status ApplyTo(CoordinatorOptions& options) const {
+    if (launcher == "local") {
+      for (const CLI::Option* flag : group->get_options()) {
+        if (!flag->empty()) return Invalid(flag->get_name(), " needs --launcher=kubernetes");
+      }
+      return absl::OkStatus();
+    }
+    if (options.state_folder.empty() || options.slots == 0 || pods.job_template.empty() ||
+        pods.advertise.empty()) {
+      return Invalid(
+          "--launcher=kubernetes needs --state, --slots, --job-template and --advertise");
+    }
+    if (options.min_slots > 0) return Invalid("--min-slots needs --launcher=local");
+    if (!pods.authority_file.empty() && options.certificate_file.empty()) {
+      return Invalid("--tls-ca needs --tls-cert");
+    }
+    options.kubernetes = pods;
+    if (pods.authority_file.empty()) options.kubernetes->authority_file = options.certificate_file;
+    return absl::OkStatus();
+  }
+};
+
 struct TokenCommand {
   std::string file, user, role = "user";
   CLI::App *add = nullptr, *revoke = nullptr;
@@ -97,11 +148,16 @@ int Main(int argc, char** argv) {
       ->excludes(state);
   AddServingOptions(app, options);
   AddSecurityOptions(app, options);
+  LauncherFlags launcher;
+  launcher.AddTo(app);
   TokenCommand tokens;
   const CLI::App* token = tokens.AddTo(app);
   CLI11_PARSE(app, argc, argv);
   if (!token->parsed() && !embedded && options.state_folder.empty()) {
     return Fail("--state is required");
+  }
+  if (const absl::Status status = launcher.ApplyTo(options); !status.ok()) {
+    return Fail(status.message());
   }
 
   std::signal(SIGPIPE, SIG_IGN);

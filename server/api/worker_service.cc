@@ -57,7 +57,7 @@ grpc::Status WorkerService::Join(grpc::ServerContext* context, const v1::JoinReq
 }
 
 grpc::Status WorkerService::Report(grpc::ServerContext* context, const v1::ReportRequest* request,
-                                   v1::ReportResponse* /*response*/) {
+                                   v1::ReportResponse* response) {
   return Serve(metrics_, "Report", [&]() -> absl::Status {
     const v1::WorkerId& worker = request->worker();
     VT_RETURN_IF_ERROR(JobOf(*context, worker).status());
@@ -65,6 +65,7 @@ grpc::Status WorkerService::Report(grpc::ServerContext* context, const v1::Repor
       return Invalid("a worker cannot change a job's state");
     }
     if (request->has_status()) bulletin_.NoteHeartbeat(worker, request->status(), request->usage());
+    *response = bulletin_.OrdersFor(worker);
     if (request->events().empty()) return absl::OkStatus();
     return Change(worker,
                   [&](JobEdit& edit) { AppendNew(edit, worker.rank(), request->events()); });

@@ -27,6 +27,7 @@ absl::Status CheckFits(const v1::JobSpec& spec, int slots) {
 
 absl::Status CheckModel(const std::filesystem::path& worker, const v1::JobSpec& spec,
                         const PathRoots& roots, const std::function<bool()>& abandoned) {
+  if (worker.empty()) return absl::OkStatus();
   std::vector<std::string> command = roots.Flags();
   command.insert(command.begin(), {worker, "check"});
   VT_ASSIGN_OR_RETURN(const Captured check,
@@ -95,6 +96,10 @@ absl::Status Admission::CheckFiles(Submission& submission, const std::function<b
   const absl::Cleanup release = [&] { turns.release(); };
   constexpr int kSecondsForData = 3;
   const PathRoots roots = options_.roots.For(submission.owner);
+  if (options_.data_program.empty()) {
+    submission.indexed = true;
+    return CheckModel(options_.worker, submission.spec, roots, abandoned);
+  }
   VT_ASSIGN_OR_RETURN(IndexProcess index, StartIndexing(options_.data_program, submission.spec,
                                                         roots, kSecondsForData));
   VT_RETURN_IF_ERROR(CheckModel(options_.worker, submission.spec, roots, abandoned));

@@ -17,7 +17,8 @@ namespace vtrain::server {
 
 struct AdmissionOptions {
   // Models and videos are checked by these programs, which keeps LibTorch and FFmpeg, and their
-  // crashes, out of the coordinator.
+  // crashes, out of the coordinator. What an empty one would check is left to the job's own
+  // workers, which always check again.
   std::filesystem::path worker;
   std::filesystem::path data_program;
   int slots = 1;
@@ -42,7 +43,7 @@ class Admission {
   };
 
   absl::Status CheckAllowed(const v1::JobSpec& spec, const Caller& caller) const;
-  // Notes in the submission whether its data was small enough to be indexed meanwhile.
+  // Notes in the submission whether its data is still to be indexed in the queue.
   absl::Status CheckFiles(Submission& submission, const std::function<bool()>& abandoned);
 
   JobTable& jobs_;

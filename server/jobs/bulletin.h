@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include <absl/time/clock.h>
+
 #include "vtrain/v1/worker_service.pb.h"
 
 namespace vtrain::server {
@@ -35,9 +37,40 @@ class Bulletin {
     return found == heartbeats_.end() ? Heartbeats() : found->second;
   }
 
-  void ForgetHeartbeats(const std::string& job_id) {
+  // Once a job's workers are gone.
+  void ForgetWorkers(const std::string& job_id) {
     const std::scoped_lock lock(mutex_);
-    std::erase_if(heartbeats_, [&](const auto& entry) { return entry.first.first == job_id; });
+    const auto theirs = [&](const auto& entry) { return entry.first.first == job_id; };
+    std::erase_if(heartbeats_, theirs);
+    std::erase_if(orders_, theirs);
+    std::erase_if(hindrances_, theirs);
+  }
+
+  // Orders are for workers that no signal reaches. Each heartbeat's answer repeats them.
+  void OrderStop(const std::string& job_id, int attempt) {
+    const std::scoped_lock lock(mutex_);
+    orders_[{job_id, attempt}].set_stop(true);
+  }
+
+  void OrderSave(const std::string& job_id, int attempt) {
+    const std::scoped_lock lock(mutex_);
+    // Unlike a count, the time is also new after a restart.
+    orders_[{job_id, attempt}].set_save_request(absl::ToUnixNanos(absl::Now()));
+  }
+
+  v1::ReportResponse OrdersFor(const v1::WorkerId& worker) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = orders_.find({worker.job_id(), worker.attempt()});
+    v1::ReportResponse orders = found == orders_.end() ? v1::ReportResponse() : found->second;
+    // Ranks hear at different steps, and each would have all of them save.
+    if (worker.rank() != 0) orders.clear_save_request();
+    return orders;
+  }
+
+  // Why an attempt's workers do not all run yet, or "".
+  void SetHindrance(const std::string& job_id, int attempt, const std::string& hindrance) {
+    const std::scoped_lock lock(mutex_);
+    hindrances_[{job_id, attempt}] = hindrance;
   }
 
   void RequestSave(const std::string& job_id) {
@@ -56,8 +89,12 @@ class Bulletin {
   }
 
   void AddWaitingReason(v1::Job& job) const {
-    if (job.state() != v1::JOB_STATE_QUEUED) return;
     const std::scoped_lock lock(mutex_);
+    const auto hindrance = hindrances_.find({job.id(), job.attempt()});
+    if (job.state() == v1::JOB_STATE_RUNNING && hindrance != hindrances_.end()) {
+      job.set_waiting_reason(hindrance->second);
+    }
+    if (job.state() != v1::JOB_STATE_QUEUED) return;
     const auto found = waiting_reasons_.find(job.id());
     if (found != waiting_reasons_.end()) job.set_waiting_reason(found->second);
   }
@@ -65,6 +102,8 @@ class Bulletin {
  private:
   mutable std::mutex mutex_;
   std::map<std::pair<std::string, int>, Heartbeats> heartbeats_;  // By job and attempt.
+  std::map<std::pair<std::string, int>, v1::ReportResponse> orders_;
+  std::map<std::pair<std::string, int>, std::string> hindrances_;
   std::set<std::string> save_requests_;
   std::map<std::string, std::string> waiting_reasons_;
 };

@@ -28,7 +28,7 @@ std::string Explain(const Plan::Wait& wait, int slots, absl::Duration back_off) 
   if (wait.cause == Plan::Wait::Cause::kBackingOff) {
     return absl::StrCat("it restarts in ",
                         absl::FormatDuration(absl::Ceil(back_off, absl::Seconds(1))),
-                        ", after a failure");
+                        ", since its last attempt went wrong");
   }
   // The GPUs that are missing since a restart may come back.
   if (wait.needed > slots) {
@@ -132,7 +132,8 @@ absl::Status Dispatcher::Start(const Plan::Start& start, absl::Time now) {
   const v1::Job& job = record->job;
   const absl::Status started =
       launcher_.Start({job.id(), job.attempt(), start.slots},
-                      {job.spec().resources().threads(), token, roots_.For(job.owner())});
+                      {job.spec().resources().threads(), token, roots_.For(job.owner()),
+                       job.spec().name(), job.owner()});
   if (started.ok()) return started;
   const GangExit exit{job.id(), job.attempt(), {}, std::string(started.message())};
   return jobs_.Update(job.id(), [&](JobEdit& edit) { return EndAttempt(edit, exit, now); })

@@ -162,6 +162,9 @@ absl::Status EndAttempt(JobEdit& edit, const GangExit& exit, absl::Time now) {
     return edit.Enter(v1::JOB_STATE_QUEUED, cause.empty() ? reason : reason + "; " + cause);
   }
   if (kind == kFault) return Restart(edit, cause, now);
+  if (exit.pause > absl::ZeroDuration()) {
+    edit.mutable_supervision().set_not_before(absl::ToUnixMillis(now + exit.pause));
+  }
   return edit.Enter(v1::JOB_STATE_QUEUED, cause.empty() ? "a worker was told to stop" : cause);
 }
 

@@ -16,6 +16,8 @@ constexpr absl::Duration kRoundInterval = absl::Milliseconds(250);
 constexpr absl::Duration kGraceAfterStall = absl::Seconds(1);
 // A process that outlasts SIGKILL by this is stuck in the kernel, on a dead mount or GPU.
 constexpr absl::Duration kTimeToDie = absl::Minutes(1);
+// Pods that take longer to start are worth a notice, for those who only follow the job's events.
+constexpr absl::Duration kUsualPlacement = absl::Seconds(30);
 
 }  // namespace
 
@@ -46,7 +48,7 @@ absl::Status Supervisor::RecordExits(absl::Time now) {
       return status;
     }
     launcher_.Forget(exit.job_id);
-    bulletin_.ForgetHeartbeats(exit.job_id);
+    bulletin_.ForgetWorkers(exit.job_id);
     watched_.erase(exit.job_id);
     unkillable_.erase(exit.job_id);
   }
@@ -67,8 +69,23 @@ absl::Status Supervisor::RequeueJobsWithoutGang(absl::Time now) {
   return absl::OkStatus();
 }
 
+absl::Status Supervisor::NoteSlowPlacement(const Gang& gang, Watched& watched) {
+  if (!watched.waiting_since) watched.waiting_since = awake_;
+  if (awake_ - *watched.waiting_since < kUsualPlacement) return absl::OkStatus();
+  watched.waiting_since = absl::InfiniteDuration();
+  const auto tell = [&](JobEdit& edit) {
+    edit.Notice("waiting: " + gang.waiting);
+    return absl::OkStatus();
+  };
+  return jobs_.Update(gang.job_id, tell).status();
+}
+
 // Records whatever new reason there is to end the attempt.
 absl::Status Supervisor::Examine(const Gang& gang, const JobRecord& record, Watched& watched) {
+  if (!gang.waiting.empty()) {
+    watched.watchdog.reset();
+    return NoteSlowPlacement(gang, watched);
+  }
   if (!watched.watchdog) {
     watched.watchdog.emplace(record.job.spec().recovery(), record.job.slots_size(), awake_,
                              gang.adopted && !record.supervision.attempt().last_sequence().empty());
@@ -101,6 +118,7 @@ absl::Status Supervisor::Examine(const Gang& gang, const JobRecord& record, Watc
 
 absl::Status Supervisor::Control(const Gang& gang) {
   Watched& watched = watched_[gang.job_id];
+  bulletin_.SetHindrance(gang.job_id, gang.attempt, gang.waiting);
   const JobTable::Snapshot record = jobs_.FindUnfinished(gang.job_id);
   const bool wanted = record != nullptr && CheckAttempt(record->job, gang.attempt).ok();
   // A gang is stopped even if the reason cannot be stored.

@@ -46,6 +46,7 @@ class Supervisor {
  private:
   struct Watched {
     std::optional<Watchdog> watchdog;
+    std::optional<absl::Duration> waiting_since;  // Infinite once a notice has said why.
     std::optional<absl::Duration> told_to_stop;
     std::optional<absl::Duration> stalled;
     std::optional<absl::Duration> killed;
@@ -53,6 +54,7 @@ class Supervisor {
 
   absl::Status RecordExits(absl::Time now);
   absl::Status RequeueJobsWithoutGang(absl::Time now);
+  absl::Status NoteSlowPlacement(const Gang& gang, Watched& watched);
   absl::Status Examine(const Gang& gang, const JobRecord& record, Watched& watched);
   absl::Status Control(const Gang& gang);
 

@@ -1,1 +1,1 @@
-vt_program(vt-keeper DEPS vt_common vt_proto_state)
+vt_program(vt-keeper DEPS vt_launch CLI11::CLI11)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <absl/status/status.h>
+#include <absl/time/time.h>
 
 #include "common/path_roots.h"
 #include "common/subprocess.h"
@@ -18,12 +19,15 @@ struct Gang {
   int attempt = 0;
   std::vector<int> slots;  // One for each rank.
   bool adopted = false;    // An earlier coordinator started it.
+  // Why its workers do not all run yet, in plain words. Until they do, they have no deadlines.
+  std::string waiting;
 };
 
 struct GangSettings {
   int threads = 0;  // For each rank; 0 leaves it to the launcher.
   std::string token;
   PathRoots roots;
+  std::string job_name, owner;  // For operators to read.
 };
 
 struct GangExit {
@@ -41,6 +45,7 @@ struct GangExit {
   bool blameless = false;  // The problem says nothing about the job, so it costs no restart.
   // By rank: events that may not have reached the coordinator.
   std::vector<std::vector<v1::Event>> last_events;
+  absl::Duration pause;  // How long a blameless job should wait before its next attempt.
 };
 
 // Calls come from one thread, which lives as long as the gangs. A job has at most one gang.
@@ -50,7 +55,7 @@ class Launcher {
 
   virtual ~Launcher() = default;
 
-  // On failure, nothing is left running.
+  // It does not wait for the workers. On failure, nothing is left running.
   virtual absl::Status Start(const Gang& gang, const GangSettings& settings) = 0;
   // A gang that is only just starting may miss it.
   virtual void Send(const std::string& job_id, Signal signal) = 0;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
@@ -14,6 +13,7 @@
 #include "common/local_socket.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/launch/last_line.h"
 
 namespace vtrain::server {
 namespace {
@@ -25,12 +25,7 @@ int NumberOf(Launcher::Signal signal) {
   return signal == Launcher::Signal::kKill ? SIGKILL : SIGTERM;
 }
 
-std::string LastLine(const fs::path& output) {
-  constexpr size_t kLongest = 2000;
-  const std::string text(absl::StripAsciiWhitespace(ReadFile(output).value_or("")));
-  const std::string line = text.substr(text.rfind('\n') + 1, kLongest);
-  return line.starts_with("[Gloo] Rank") ? "" : ValidUtf8(line);  // Its greeting explains nothing.
-}
+std::string LastLineOf(const fs::path& output) { return LastLine(ReadFile(output).value_or("")); }
 
 // Leaves out the slots that this coordinator does not offer.
 std::vector<int> SlotsOf(const state::v1::GangPlan& plan, const Machine& machine) {
@@ -196,13 +191,13 @@ GangExit LocalLauncher::ReadExit(const LiveGang& live) const {
     for (const auto& rank : record.ranks()) {
       exit.ranks.push_back({rank.rank(),
                             {rank.code(), rank.signal()},
-                            LastLine(folder.output(rank.rank())),
+                            LastLineOf(folder.output(rank.rank())),
                             rank.out_of_memory()});
     }
     return exit;
   }
   exit.blameless = live.was_gone_at_adoption;
-  exit.problem = LastLine(folder.keeper_output());
+  exit.problem = LastLineOf(folder.keeper_output());
   if (exit.problem.empty()) {
     exit.problem = exit.blameless ? "its workers were killed while the coordinator was away"
                                   : "the vt-keeper of its workers was killed";

@@ -197,6 +197,22 @@ TEST_F(JobsTest, AGangWithoutAJobIsStoppedAndKeepsItsSlotsUntilItIsGone) {
   EXPECT_EQ(Job(id).state(), v1::JOB_STATE_RUNNING);
 }
 
+TEST_F(JobsTest, AGangThatIsBeingPlacedSaysWhyAndHasNoDeadline) {
+  const std::string id = Submit("a");
+  launcher_.gangs[0].waiting = "no machine";
+  Tick(1000);
+  EXPECT_EQ(Job(id).waiting_reason(), "no machine");
+  const auto page = test::Must(jobs_->Events(id, 0, {}));
+  ASSERT_EQ(page.events->size(), 3);
+  EXPECT_EQ(page.events->back().notice().message(), "waiting: no machine");
+  launcher_.gangs[0].waiting.clear();
+  Tick(890);
+  EXPECT_EQ(Job(id).waiting_reason(), "");
+  EXPECT_TRUE(launcher_.last_signal.empty());
+  Tick(20);
+  EXPECT_EQ(launcher_.last_signal.at(id), Signal::kKill);
+}
+
 TEST_F(JobsTest, TimeInWhichTheCoordinatorWasFrozenIsHeldAgainstNobody) {
   const std::string id = Submit("a");
   now_ += absl::Hours(1);

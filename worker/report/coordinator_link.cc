@@ -1,12 +1,12 @@
 #include "worker/report/coordinator_link.h"
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 #include <absl/log/log.h>
 #include <google/protobuf/util/time_util.h>
 
-#include "common/local_socket.h"
 #include "common/rpc.h"
 #include "common/status.h"
 #include "worker/report/rank_status.h"
@@ -23,6 +23,25 @@ constexpr auto kHeartbeatInterval = milliseconds(500);
 constexpr auto kCallInterval = milliseconds(50);
 constexpr auto kPauseAfterFailure = milliseconds(250);
 constexpr size_t kMaxEventsPerCall = 1024;
+// Without a journal, the last events end with the process. A coordinator's pod may take this long
+// to move to another machine.
+constexpr seconds kPatienceWithoutJournal{300};
+
+std::shared_ptr<grpc::Channel> ChannelFor(const LinkOptions& options) {
+  if (options.address.starts_with('/')) return OpenChannel(LocalSocketAddress(options.address));
+  grpc::ChannelArguments arguments;
+  // A coordinator whose machine dies closes no connection, and its successor would hear nothing.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 15'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
+  arguments.SetInt("grpc.http2.ping_timeout_ms", 10'000);
+  // This also limits one try to connect.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 5'000);
+  return OpenChannel(options.address,
+                     options.authority.empty()
+                         ? grpc::InsecureChannelCredentials()
+                         : grpc::SslCredentials({.pem_root_certs = options.authority}),
+                     arguments);
+}
 
 bool IsRefusal(const absl::Status& status) {
   return absl::IsFailedPrecondition(status) || absl::IsUnauthenticated(status);
@@ -31,9 +50,7 @@ bool IsRefusal(const absl::Status& status) {
 }  // namespace
 
 CoordinatorLink::CoordinatorLink(LinkOptions options) : options_(std::move(options)) {
-  const std::string& address = options_.address;
-  stub_ = v1::WorkerService::NewStub(
-      OpenChannel(address.starts_with('/') ? LocalSocketAddress(address) : address));
+  stub_ = v1::WorkerService::NewStub(ChannelFor(options_));
   if (!options_.journal.empty()) {
     absl::StatusOr<EventJournal> journal = EventJournal::Create(options_.journal);
     LOG_IF(WARNING, !journal.ok()) << journal.status().message();
@@ -64,7 +81,9 @@ absl::StatusOr<v1::JoinResponse> CoordinatorLink::Join(const v1::Rendezvous* ren
     const absl::Status status = Call(&Stub::Join, request, response, seconds(1));
     if (status.ok()) return response;
     if (IsRefusal(status)) return About("cannot join the job", status);
-    if (!absl::IsDeadlineExceeded(status)) std::this_thread::sleep_for(kPauseAfterFailure);
+    if (absl::IsDeadlineExceeded(status)) continue;
+    LOG_EVERY_N_SEC(WARNING, 60) << "cannot reach the coordinator: " << status.message();
+    std::this_thread::sleep_for(kPauseAfterFailure);
   }
   return absl::CancelledError("stopped before training");
 }
@@ -87,21 +106,28 @@ void CoordinatorLink::ReportFailure(std::string_view message) {
   LOG_IF(WARNING, !status.ok()) << "cannot report the failure: " << status.message();
 }
 
-absl::Status CoordinatorLink::Beat() const {
+absl::StatusOr<v1::ReportResponse> CoordinatorLink::Beat() const {
   v1::ReportRequest request;
   *request.mutable_status() = CurrentStatus();
   *request.mutable_usage() = CurrentUsage();
   v1::ReportResponse response;
-  return Call(&Stub::Report, request, response, seconds(1));
+  VT_RETURN_IF_ERROR(Call(&Stub::Report, request, response, seconds(1)));
+  return response;
 }
 
 // It takes no lock and waits for no disk, here or at the coordinator.
 void CoordinatorLink::BeatUntil(const std::stop_token& stop) const {
-  for (; !stop.stop_requested(); std::this_thread::sleep_for(kHeartbeatInterval)) {
-    if (const absl::Status status = Beat(); IsRefusal(status)) {
-      LOG(ERROR) << "stopping: " << status.message();
+  for (int64_t obeyed = 0; !stop.stop_requested();
+       std::this_thread::sleep_for(kHeartbeatInterval)) {
+    const absl::StatusOr<v1::ReportResponse> orders = Beat();
+    if (IsRefusal(orders.status())) {
+      LOG(ERROR) << "stopping: " << orders.status().message();
       return options_.on_disowned();
     }
+    if (!orders.ok()) continue;
+    if (orders->stop()) std::raise(SIGTERM);
+    const int64_t save = orders->save_request();
+    if (save != 0 && std::exchange(obeyed, save) != save) std::raise(SIGUSR1);
   }
 }
 
@@ -109,8 +135,9 @@ void CoordinatorLink::Flush() {
   Beat().IgnoreError();
   std::unique_lock lock(mutex_);
   if (journal_ && journal_->complete()) return;
+  const seconds patience = options_.journal.empty() ? kPatienceWithoutJournal : seconds(5);
   while (const size_t before = unsent_.size()) {
-    if (!changed_.wait_for(lock, seconds(5), [&] { return unsent_.size() < before; })) return;
+    if (!changed_.wait_for(lock, patience, [&] { return unsent_.size() < before; })) return;
   }
 }
 

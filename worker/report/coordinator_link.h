@@ -14,6 +14,8 @@
 #include <absl/status/statusor.h>
 
 #include "common/event_journal.h"
+#include "common/local_socket.h"
+#include "common/text.h"
 #include "vtrain/v1/worker_service.grpc.pb.h"
 #include "worker/report/event_sink.h"
 
@@ -26,10 +28,13 @@ struct LinkOptions {
   std::string journal;  // A file that the coordinator reads once this process has ended, or "".
   // Called once, from another thread, if the coordinator says that this attempt is not running.
   std::function<void()> on_disowned = [] {};
+  // The PEM certificates by which it trusts the coordinator, or "" for no TLS.
+  std::string authority = Environment(kAuthorityVariable);
 };
 
 // A worker's connection to its coordinator, which may be away for any time. One thread sends
-// heartbeats, and another sends events until they are acknowledged.
+// heartbeats, and another sends events until they are acknowledged. If a heartbeat's answer asks
+// for a save or a stop, the process gets the SIGUSR1 or SIGTERM that a local launcher would send.
 class CoordinatorLink final : public EventSink {
  public:
   explicit CoordinatorLink(LinkOptions options);
@@ -48,7 +53,7 @@ class CoordinatorLink final : public EventSink {
   absl::Status Call(grpc::Status (v1::WorkerService::Stub::*method)(grpc::ClientContext*,
                                                                     const Request&, Response*),
                     Request& request, Response& response, std::chrono::seconds timeout) const;
-  absl::Status Beat() const;
+  absl::StatusOr<v1::ReportResponse> Beat() const;
   void BeatUntil(const std::stop_token& stop) const;
   void SendUntil(const std::stop_token& stop);
 
