@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from e2e.conftest import certificate, server, start_server, videos, workspace  # noqa: F401
+from release import images, plane, release  # noqa: F401
 
 
 @pytest.fixture(scope="session")
