@@ -1,24 +1,11 @@
 #include "common/spec_combinations.h"
 
+#include "common/spec_autoencoder.h"
 #include "common/spec_data.h"
 #include "common/status.h"
 
 namespace vtrain::spec {
 namespace {
-
-absl::Status CheckAutoencoder(const v1::Autoencoder& recipe) {
-  const v1::Model& model = recipe.model();
-  if (model.architecture().empty() && model.from().empty()) {
-    return Invalid("autoencoder.model: needs 'architecture' or 'from'");
-  }
-  if (model.from().empty() && !model.allow_missing().empty()) {
-    return Invalid("autoencoder.model.allow_missing: has no effect without 'from'");
-  }
-  if (recipe.loss().perceptual_weight() != 0) {
-    return Invalid("autoencoder.loss.perceptual_weight: must be 0; vtrain has no LPIPS loss");
-  }
-  return absl::OkStatus();
-}
 
 absl::Status CheckWorkers(const v1::JobSpec& spec) {
   const v1::Train& train = spec.train();
@@ -50,13 +37,13 @@ absl::Status CheckTrain(const v1::Train& train) {
   return absl::OkStatus();
 }
 
-absl::Status CheckOptimizer(const v1::Optimizer& optimizer) {
+absl::Status CheckOptimizer(std::string_view key, const v1::Optimizer& optimizer) {
   if (optimizer.warmup_steps() > 0 && optimizer.warmup_ratio() > 0) {
-    return Invalid("optimizer.warmup_ratio: give this or warmup_steps, not both");
+    return Invalid(key, ".warmup_ratio: give this or warmup_steps, not both");
   }
-  if (optimizer.min_lr() > optimizer.lr()) return Invalid("optimizer.min_lr: is above lr");
+  if (optimizer.min_lr() > optimizer.lr()) return Invalid(key, ".min_lr: is above lr");
   if (optimizer.min_lr() > 0 && optimizer.schedule() == v1::SCHEDULE_CONSTANT) {
-    return Invalid("optimizer.min_lr: has no effect on a constant schedule");
+    return Invalid(key, ".min_lr: has no effect on a constant schedule");
   }
   return absl::OkStatus();
 }
@@ -95,11 +82,13 @@ std::vector<int> WorkerCounts(const v1::JobSpec& spec) {
 
 absl::Status CheckCombinations(const v1::JobSpec& spec) {
   if (!spec.has_autoencoder()) return Invalid("autoencoder: is required; a job needs a recipe");
-  VT_RETURN_IF_ERROR(CheckAutoencoder(spec.autoencoder()));
+  VT_RETURN_IF_ERROR(CheckAutoencoder(spec));
   VT_RETURN_IF_ERROR(CheckData(spec.data()));
   VT_RETURN_IF_ERROR(CheckTrain(spec.train()));
   VT_RETURN_IF_ERROR(CheckWorkers(spec));
-  VT_RETURN_IF_ERROR(CheckOptimizer(spec.optimizer()));
+  VT_RETURN_IF_ERROR(CheckOptimizer("optimizer", spec.optimizer()));
+  VT_RETURN_IF_ERROR(CheckOptimizer("autoencoder.discriminator.optimizer",
+                                    spec.autoencoder().discriminator().optimizer()));
   return CheckStart(spec);
 }
 

@@ -24,7 +24,12 @@ double PixelsOf(const dataset::BatchShape& shape) {
   return 1.0 * shape.clips * shape.frames * shape.size.height * shape.size.width;
 }
 
-void EstimateState(const v1::JobSpec& spec, v1::MemoryEstimate& estimate) {
+void EstimateState(const v1::JobSpec& spec, engine::Recipe& recipe, v1::MemoryEstimate& estimate) {
+  double frozen = 0;
+  for (const engine::FrozenModel& model : recipe.FrozenModels()) {
+    for (const auto& named : model.module->Parameters())
+      frozen += 4.0 * static_cast<double>(named.parameter->size());
+  }
   const parallel::ShardingOptions sharding = engine::ShardingOf(spec.train(), estimate.workers());
   const auto parameters = static_cast<double>(estimate.parameters());
   const double whole = 4 * parameters, share = whole / sharding.shard_ranks;
@@ -39,7 +44,7 @@ void EstimateState(const v1::JobSpec& spec, v1::MemoryEstimate& estimate) {
   const double offloaded = spec.optimizer().offload() ? moments : 0;
   const double frames = (1 << 20) * static_cast<double>(spec.data().cache_megabytes());
   estimate.set_state_bytes(
-      static_cast<int64_t>(share + moments - offloaded + average + copy + gradients));
+      static_cast<int64_t>(share + moments - offloaded + average + copy + gradients + frozen));
   estimate.set_host_bytes(static_cast<int64_t>(share + moments + average + offloaded + frames));
 }
 
@@ -66,12 +71,19 @@ void TryStep(const v1::JobSpec& spec, engine::Recipe& recipe, const dataset::Bat
   train.clear_shard_workers();
   engine::Stepper stepper(recipe, group, train, spec.ema());
   stepper.Initialize();
+  // Only their size matters here, which is not worth a download.
+  for (const engine::FrozenModel& frozen : recipe.FrozenModels()) {
+    for (const nn::NamedParameter& named : frozen.module->Parameters()) {
+      named.parameter->value = nn::InitialValue(named, RandomKey(0)).to(device);
+    }
+  }
   const int64_t before = engine::PeakMemoryBytes(device);
   const at::Tensor noise =
       at::randint(256, {shape.clips, shape.frames, shape.size.height, shape.size.width, 3},
                   at::device(at::kCPU).dtype(at::kByte));
   const engine::Stopwatch watch;
-  stepper.Run(1, {{{"video", noise}}});
+  // A step by which everything that starts late has started.
+  stepper.Run(std::numeric_limits<int32_t>::max(), {{{"video", noise}}});
   estimate.set_step_seconds(watch.seconds());
   estimate.set_activation_bytes(engine::PeakMemoryBytes(device) - before);
   estimate.set_device(c10::DeviceTypeName(device.type(), /*lower_case=*/true));
@@ -89,7 +101,7 @@ absl::StatusOr<v1::MemoryEstimate> EstimateMemory(v1::JobSpec spec, bool trial) 
   estimate.set_workers(spec::WorkerCounts(spec).back());
   estimate.set_largest_shape(absl::StrCat(largest.clips, " x ", largest.frames, " frames of ",
                                           largest.size.width, "x", largest.size.height));
-  EstimateState(spec, estimate);
+  EstimateState(spec, *recipe, estimate);
   const double batch_bytes = 3 * PixelsOf(largest);
   const double allowed = (1 << 20) * static_cast<double>(spec.data().prefetch_megabytes());
   const int batches = spec.train().micro_batches() / estimate.workers();

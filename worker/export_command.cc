@@ -2,11 +2,15 @@
 
 #include <unistd.h>
 
+#include <iostream>
+
 #include <absl/cleanup/cleanup.h>
 
 #include "common/spec_loader.h"
 #include "common/spec_rules.h"
 #include "common/status.h"
+#include "common/subprocess.h"
+#include "common/text.h"
 #include "worker/checkpoint/checkpoint.h"
 #include "worker/engine/export.h"
 #include "worker/recipes/registry.h"
@@ -20,6 +24,7 @@ absl::Status Export(const ExportRequest& request) {
   VT_ASSIGN_OR_RETURN(const auto source, checkpoint::Locate(request.checkpoint));
   VT_ASSIGN_OR_RETURN(const spec::LoadedSpec loaded, spec::Load(source / "spec.yaml"));
   VT_ASSIGN_OR_RETURN(v1::JobSpec spec, spec::Resolve(loaded.spec));
+  if (request.latent_clips) spec.mutable_autoencoder()->set_latent_clips(*request.latent_clips);
   VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &loaded.spec));
   v1::Weights weights = request.weights == "ema" ? v1::WEIGHTS_EMA : v1::WEIGHTS_LIVE;
   if (request.weights.empty()) weights = engine::ExportedWeights(spec);
@@ -28,7 +33,14 @@ absl::Status Export(const ExportRequest& request) {
   const std::filesystem::path staged = absl::StrCat(folder.string(), ".partial-", getpid());
   VT_RETURN_IF_ERROR(files.EnsureFolder(staged));
   const absl::Cleanup tidy = [&] { files.RemoveAll(staged).IgnoreError(); };
-  VT_RETURN_IF_ERROR(engine::ExportCheckpoint(*recipe, source, weights, files, staged));
+  VT_RETURN_IF_ERROR(engine::ExportCheckpoint(
+      *recipe, spec, files,
+      {.checkpoint = source,
+       .weights = weights,
+       .folder = staged,
+       .device = at::hasCUDA() ? at::Device(at::kCUDA, 0) : at::Device(at::kCPU),
+       .programs = SiblingProgram("").parent_path(),
+       .notice = [](const std::string& text) { std::cerr << Printable(text) << "\n"; }}));
   VT_RETURN_IF_ERROR(files.SyncFolder(staged));
   return files.Publish(staged, folder);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include <absl/status/status.h>
@@ -7,9 +8,10 @@
 namespace vtrain::worker {
 
 struct ExportRequest {
-  std::string checkpoint;  // Or a run, for its newest.
-  std::string folder;      // Must not exist.
-  std::string weights;     // "live", "ema", or "" for what the run's spec says.
+  std::string checkpoint;           // Or a run, for its newest.
+  std::string folder;               // Must not exist.
+  std::string weights;              // "live", "ema", or "" for what the run's spec says.
+  std::optional<int> latent_clips;  // In place of that spec's.
 };
 
 // The folder appears whole or not at all.

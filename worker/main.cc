@@ -154,6 +154,7 @@ int Main(int argc, char** argv) {
   exporting->add_option("CHECKPOINT", exported.checkpoint)->required();
   exporting->add_option("FOLDER", exported.folder)->required();
   exporting->add_option("--weights", exported.weights)->check(CLI::IsMember({"", "live", "ema"}));
+  exporting->add_option("--latent-clips", exported.latent_clips)->check(CLI::NonNegativeNumber);
   const CLI::App* reconstructing = app.add_subcommand("reconstruct", "Serve vtctl reconstruct");
   TrainCommand training;
   const CLI::App* train = training.AddTo(app);

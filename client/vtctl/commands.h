@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,7 @@ struct Arguments {
   bool follow = false;
   // files, download, export
   std::string path, destination, weights;
+  std::optional<int> latent_clips;
   // context
   std::string context;
   bool token_stdin = false;

@@ -187,6 +187,10 @@ void AddResultVerbs(const Verbs& verbs, Arguments& arguments) {
       ->required();
   exporting.add_option("--weights", arguments.weights, "By default, as the run's spec says")
       ->check(CLI::IsMember({"live", "ema"}));
+  exporting
+      .add_option("--latent-clips", arguments.latent_clips,
+                  "Training clips on which the latents' statistics are measured")
+      ->check(CLI::NonNegativeNumber);
 }
 
 void AddSettingsVerbs(const Verbs& verbs, Grammar& grammar) {

@@ -1,6 +1,8 @@
 // The commands that work on local files, with no server.
 #include <fcntl.h>
 
+#include <iostream>
+
 #include <nlohmann/json.hpp>
 
 #include "client/vtctl/commands.h"
@@ -26,13 +28,16 @@ absl::Status Init(const Arguments& arguments) {
 }
 
 absl::Status Export(const Arguments& arguments) {
-  VT_ASSIGN_OR_RETURN(const Captured result, RunAndCapture({SiblingProgram("vt-worker"), "export",
-                                                            "--weights", arguments.weights, "--",
-                                                            arguments.path, arguments.destination},
-                                                           "", [] { return false; }));
+  std::vector<std::string> command{SiblingProgram("vt-worker"), "export", "--weights",
+                                   arguments.weights};
+  if (arguments.latent_clips)
+    command.push_back(absl::StrCat("--latent-clips=", *arguments.latent_clips));
+  command.insert(command.end(), {"--", arguments.path, arguments.destination});
+  VT_ASSIGN_OR_RETURN(const Captured result, RunAndCapture(command, "", [] { return false; }));
   if (!result.exit.Is(0)) {
     return Refused(result.output.empty() ? "vt-worker " + result.exit.Describe() : result.output);
   }
+  std::cerr << result.errors;
   v1::ModelExported exported;
   exported.set_path(ValidUtf8(std::filesystem::absolute(arguments.destination).string()));
   return Print(arguments, exported, Printable(exported.path()) + "\n");

@@ -31,6 +31,9 @@ autoencoder:
   loss:
     pixel_error: l1          # l1 | l2
     kl_weight: 1e-6
+    # perceptual_weight: 1   # With `lpips`. docs/autoencoders.md says where its weights come from.
+  # lpips: {vgg: {from: hf://timm/vgg16.tv_in1k, heads: vgg.pth}}
+  # discriminator: {start_step: 500}
 
 optimizer:
   lr: 1e-3

@@ -21,6 +21,7 @@ int main(int argc, char** argv) try {
       parallel::Group::Connect({.store = c10::make_intrusive<c10d::HashStore>()}, at::kCPU);
   engine::Stepper stepper(*job.recipe, group, job.spec.train());
   stepper.Initialize(test::Must(job.recipe->InitialWeights([] { return false; })));
+  CHECK_OK(engine::LoadFrozenModels(*job.recipe, at::kCPU, [] { return false; }));
   int64_t step = 0;
   for (std::string line; std::getline(std::cin, line);) {
     const auto start = std::chrono::steady_clock::now();

@@ -1,6 +1,10 @@
-"""Times a Wan VAE training step in vtrain and in diffusers, alternating between the two."""
+"""Times a Wan VAE training step in vtrain and in diffusers, alternating between the two.
+
+First with the pixel loss alone, and then with LPIPS and a discriminator too.
+"""
 
 import argparse
+import itertools
 import json
 import math
 import statistics
@@ -14,6 +18,7 @@ from typing import Any, NamedTuple
 
 import diffusers
 import torch
+from plain_gan import MicroBatch, PlainGan, gan_spec, patch_gan, seeded_lpips
 from safetensors.torch import save_file
 
 LEARNING_RATE = 1e-4
@@ -23,6 +28,11 @@ KL_WEIGHT = 1e-6
 class Step(NamedTuple):
     seconds: float
     loss: float
+
+
+class Job(NamedTuple):
+    spec: dict[str, Any]
+    peer_steps: Iterator[Step]
 
 
 def new_model(base_dim: int) -> Any:
@@ -52,17 +62,42 @@ def diffusers_steps(model: Any, pixels: torch.Tensor) -> Iterator[Step]:
         yield Step(time.perf_counter() - start, value)
 
 
-def write_job(folder: Path, model: Any, pixels: torch.Tensor) -> list[Path]:
+def pixel_loss_job(folder: Path, model: Any, pixels: torch.Tensor) -> Job:
     model.save_pretrained(folder / "model")
-    save_file({"video": pixels}, folder / "batch.safetensors")
-    clip = dict(zip(("frames", "height", "width"), pixels.shape[1:4], strict=True))
     spec = {
         "output": "unused",
-        "data": {"train": [{"path": "unused"}], "clip": clip},
+        "data": {"train": [{"path": "unused"}]},
         "autoencoder": {"model": {"from": "model"}, "loss": {"kl_weight": KL_WEIGHT}},
         "optimizer": {"lr": LEARNING_RATE},
         "train": {"steps": 1000},
     }
+    return Job(spec, diffusers_steps(model, pixels))
+
+
+def gan_job(folder: Path, model: Any, pixels: torch.Tensor) -> Job:
+    discriminator = patch_gan(layers=4, width=64)
+    perceptual, section = seeded_lpips("vgg", folder)
+    spec = gan_spec(folder, model, discriminator, layers=4)
+    spec["autoencoder"]["lpips"] = {"vgg": section}
+    spec["autoencoder"]["loss"]["perceptual_weight"] = 1
+    plain = PlainGan(model, discriminator, perceptual, spec)
+    batch = MicroBatch((pixels.permute(0, 4, 1, 2, 3) / 127.5 - 1).contiguous())
+
+    def steps() -> Iterator[Step]:
+        for number in itertools.count(1):
+            start = time.perf_counter()
+            loss = plain.step(number, [batch])["loss"]
+            yield Step(time.perf_counter() - start, loss)
+
+    return Job(spec, steps())
+
+
+JOBS = {"pixels": pixel_loss_job, "gan": gan_job}
+
+
+def write_job(folder: Path, spec: dict[str, Any], pixels: torch.Tensor) -> list[Path]:
+    save_file({"video": pixels}, folder / "batch.safetensors")
+    spec["data"]["clip"] = dict(zip(("frames", "height", "width"), pixels.shape[1:4], strict=True))
     (folder / "job.json").write_text(json.dumps(spec))
     return [folder / "job.json", folder / "batch.safetensors"]
 
@@ -83,13 +118,13 @@ def vtrain_steps(command: list[str | Path]) -> Iterator[Iterator[Step]]:
         yield steps()
 
 
-def compare(options: argparse.Namespace, batch: int) -> str:
+def compare(options: argparse.Namespace, losses: str, batch: int) -> str:
     model = new_model(options.base_dim)
     shape = (batch, options.frames, options.size, options.size, 3)
     pixels = torch.randint(0, 256, shape, dtype=torch.uint8)
     with tempfile.TemporaryDirectory() as folder:
-        job = write_job(Path(folder), model, pixels)
-        theirs = diffusers_steps(model, pixels)
+        spec, theirs = JOBS[losses](Path(folder), model, pixels)
+        job = write_job(Path(folder), spec, pixels)
         with vtrain_steps([options.program, *job, str(options.threads)]) as ours:
             pairs = [(next(ours), next(theirs)) for _ in range(1 + options.rounds)]
     for own, peer in pairs:
@@ -98,7 +133,8 @@ def compare(options: argparse.Namespace, batch: int) -> str:
     timed = pairs[1:]  # The first step warms up.
     ratios = [peer.seconds / own.seconds for own, peer in timed]
     return (
-        f"batch {batch}: vtrain {statistics.median(own.seconds for own, _ in timed):.2f} s, "
+        f"{losses}, batch {batch}: "
+        f"vtrain {statistics.median(own.seconds for own, _ in timed):.2f} s, "
         f"diffusers {statistics.median(peer.seconds for _, peer in timed):.2f} s, "
         f"{statistics.median(ratios):.2f}x as fast ({min(ratios):.2f} to {max(ratios):.2f})"
     )
@@ -111,6 +147,7 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=17)
     parser.add_argument("--size", type=int, default=64)
     parser.add_argument("--batch", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--losses", choices=JOBS, nargs="+", default=list(JOBS))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
@@ -121,8 +158,8 @@ def main() -> None:
         f" fp32, {options.threads} threads; diffusers {diffusers.__version__}"
         f" on PyTorch {torch.__version__}"
     )
-    for batch in options.batch:
-        print(compare(options, batch), flush=True)
+    for losses, batch in itertools.product(options.losses, options.batch):
+        print(compare(options, losses, batch), flush=True)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,16 @@ TEST_F(SpecTest, NamesTheOverrideAtFault) {
       {"data.train.path=x", "as in data.train[0].path"},
       {"data.train=clips", "expected a list"},
       {"output=s3://bucket", "is not an absolute path"},
-      {"autoencoder.loss.perceptual_weight=1", "must be 0"},
+      {"autoencoder.loss.perceptual_weight=1", "set autoencoder.lpips.vgg"},
+      {"autoencoder.lpips.vgg.heads=a.pth", "autoencoder.lpips.vgg.from: is required"},
+      {"autoencoder.lpips.vgg.from=hf://a/b", "has no effect without loss.perceptual_weight"},
+      {"autoencoder.lpips.alex.from=hf://a/b", "has no effect without data.validation"},
+      {"autoencoder.model.entry=a", "has no effect without 'from'"},
+      {"autoencoder.discriminator.entry=a", "has no effect without 'from'"},
+      {"autoencoder.discriminator.lecam_decay=0.9", "has no effect without lecam_weight"},
+      {"autoencoder.discriminator={start_step: 5, generator_start_step: 4}",
+       "is before start_step"},
+      {"autoencoder.discriminator.optimizer.min_lr=1", "discriminator.optimizer.min_lr: is above"},
       {"autoencoder.model.allow_missing=[a]", "has no effect without 'from'"},
   };
   for (const auto& [assignment, message] : cases) {

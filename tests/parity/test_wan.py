@@ -1,4 +1,4 @@
-"""The autoencoder recipe against diffusers and scikit-image, on random weights."""
+"""The autoencoder recipe against diffusers, scikit-image and the lpips package, on random weights."""
 
 import json
 import math
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from diffusers import AutoencoderKLWan
+from plain_gan import seeded_lpips
 from safetensors.torch import load_file, save_file
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
@@ -48,14 +49,14 @@ def random_model(config):
 
 @pytest.fixture
 def probe(build, tmp_path):
-    def run(model, pixels, loss):
+    def run(model, pixels, loss, lpips=None):
         model.save_pretrained(tmp_path / "model")
         save_file({"video": pixels}, tmp_path / "batch")
         clip = dict(zip(("frames", "height", "width"), pixels.shape[1:4], strict=True))
         spec = {
             "output": "unused",
-            "data": {"train": [{"path": "unused"}], "clip": clip},
-            "autoencoder": {"model": {"from": "model"}, "loss": loss},
+            "data": {"train": [{"path": "unused"}], "validation": [{"path": "too"}], "clip": clip},
+            "autoencoder": {"model": {"from": "model"}, "loss": loss, "lpips": lpips or {}},
             "train": {"steps": 1},
         }
         (tmp_path / "job").write_text(json.dumps(spec))
@@ -112,12 +113,13 @@ def test_other_config_keys_and_the_l1_loss(probe):
     assert_matches_diffusers(probe, UNUSUAL, 5, loss)
 
 
-def test_scores_match_scikit_image(probe):
+def test_scores_match_scikit_image_and_lpips_on_real_frames(probe, real_clips, tmp_path):
     model = random_model(WAN_21)
     with torch.no_grad():
         model.decoder.conv_out.bias[0] = 0.9  # So that the clamp matters.
-    pixels = torch.randint(110, 150, (1, 5, 24, 32, 3), dtype=torch.uint8)
-    ours = probe(model, pixels, {})
+    pixels = real_clips(1, 5, 56, 72)
+    networks = {name: seeded_lpips(name, tmp_path) for name in ("vgg", "alex")}
+    ours = probe(model, pixels, {}, {name: section for name, (_, section) in networks.items()})
     with torch.no_grad():
         decoded = model(channels_first(pixels) / 127.5 - 1).sample
     frames = (decoded[0].permute(1, 2, 3, 0).double().numpy() + 1) / 2
@@ -127,3 +129,30 @@ def test_scores_match_scikit_image(probe):
     ssim = np.mean([structural_similarity(*p, data_range=1, channel_axis=2, **wang) for p in pairs])
     assert ours["psnr"].item() == pytest.approx(psnr, rel=1e-5)
     assert ours["ssim"].item() == pytest.approx(ssim, abs=1e-5)
+    for name, (network, _) in networks.items():
+        distances = network(pixels[0].permute(0, 3, 1, 2) / 127.5 - 1, decoded[0].transpose(0, 1))
+        assert ours[f"lpips_{name}"].item() == pytest.approx(distances.mean().item(), rel=1e-5)
+
+
+def test_the_perceptual_loss_and_its_gradients_from_a_whole_saved_module(
+    probe, real_clips, tmp_path
+):
+    # Small, since among millions of ReLUs rounding flips a few, and each flip moves the gradient.
+    model, pixels = random_model(WAN_21), real_clips(2, 1, 16, 24)
+    network, _ = seeded_lpips("vgg", tmp_path)
+    inside_a_loss = {f"perceptual_loss.{name}": t for name, t in network.state_dict().items()}
+    torch.save({"state_dict": {"discriminator_model": inside_a_loss}}, tmp_path / "trainer.ckpt")
+    loss = {"pixel_error": "l2", "perceptual_weight": 30, "kl_weight": 0}
+    ours = probe(model, pixels, loss, {"vgg": {"from": "trainer.ckpt"}})
+
+    video = channels_first(pixels) / 127.5 - 1
+    posterior = model.encode(video).latent_dist
+    decoded = model.decode(posterior.mean + posterior.std * channels_first(ours["noise"])).sample
+    distance = network(*(clip.transpose(1, 2).flatten(0, 1) for clip in (video, decoded))).mean()
+    nll = video[0, :, 0].numel() * ((decoded - video).square().mean() + 30 * distance)
+    nll.backward()
+    assert_close("perceptual", ours["perceptual"], distance)
+    assert_close("nll", ours["nll"], nll)
+    for name, parameter in model.named_parameters():
+        if "time_conv" not in name:
+            assert_close(name, ours[f"gradient/{name}"], parameter.grad)

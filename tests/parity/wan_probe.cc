@@ -16,10 +16,12 @@ engine::NamedTensors Probe(engine::Recipe& recipe, const data::Batch& batch) {
     at::Tensor& value = named.parameter->value = weights.at(named.name).clone().requires_grad_();
     value.mutable_grad() = at::zeros_like(value);
   }
+  CHECK_OK(engine::LoadFrozenModels(recipe, at::kCPU, [] { return false; }));
   engine::NamedTensors totals;
   for (const auto& [name, count] : recipe.Counts(batch)) totals[name] = at::tensor(count)[0];
   const engine::Phase phase = recipe.Phases(1).front();
-  const engine::LossInputs inputs{phase, batch, totals, RandomKey(1)};
+  const std::map<std::string, double> running_means;
+  const engine::LossInputs inputs{1, phase, batch, totals, running_means, RandomKey(1)};
   const engine::Loss loss = recipe.ComputeLoss(inputs);
   loss.value.backward();
 

@@ -40,20 +40,21 @@ double Evaluator::fps() const {
 std::optional<EvaluationResult> Evaluator::Run(Recipe& recipe, parallel::Sharder& sharder,
                                                const parallel::Group& group,
                                                const Recipe::Cancelled& cancelled) {
-  const Tally tally = Score(recipe, sharder, group, cancelled);
+  const Tally tally = ScoreOwnClips(recipe, sharder, group, cancelled);
   if (tally.cancelled) return std::nullopt;
   EvaluationResult result{.clips = group.SumOnHost(HostLongs({tally.clips})).item<int64_t>()};
   const at::Tensor sums = group.SumOnHost(tally.scores.cpu());
-  for (int64_t i = 0; const std::string& name : recipe.ScoreNames()) {
-    result.mean_scores[name] = sums[i++].item<double>() / static_cast<double>(result.clips);
+  for (int64_t i = 0; const Score& score : recipe.Scores()) {
+    result.mean_scores[score.name] = sums[i++].item<double>() / static_cast<double>(result.clips);
+    result.settings[score.name] = score.settings;
   }
   result.samples = GatherSamples(tally, group);
   return result;
 }
 
-Evaluator::Tally Evaluator::Score(Recipe& recipe, parallel::Sharder& sharder,
-                                  const parallel::Group& group,
-                                  const Recipe::Cancelled& cancelled) {
+Evaluator::Tally Evaluator::ScoreOwnClips(Recipe& recipe, parallel::Sharder& sharder,
+                                          const parallel::Group& group,
+                                          const Recipe::Cancelled& cancelled) {
   const at::NoGradGuard no_grad;
   SetTraining(recipe, false);
   const absl::Cleanup restore = [&] { SetTraining(recipe, true); };
@@ -71,9 +72,9 @@ Evaluator::Tally Evaluator::Score(Recipe& recipe, parallel::Sharder& sharder,
         VT_RETURN_IF_ERROR(About(reader_.Describe(clip), read));
         return data::Batch{{"video", video}};
       });
-  const std::vector<std::string> names = recipe.ScoreNames();
+  const std::vector<Score> scores = recipe.Scores();
   Tally tally{.scores =
-                  at::zeros(std::ssize(names), at::device(group.device()).dtype(at::kDouble))};
+                  at::zeros(std::ssize(scores), at::device(group.device()).dtype(at::kDouble))};
   for (int64_t i = 0; i * group.size() < std::ssize(clips_); ++i) {
     tally.cancelled = group.SumOnHost(HostLongs({cancelled() ? 1 : 0})).item<int64_t>() > 0;
     if (tally.cancelled) break;
@@ -89,8 +90,8 @@ Evaluator::Tally Evaluator::Score(Recipe& recipe, parallel::Sharder& sharder,
     const Evaluation evaluation = recipe.Evaluate(data::ToDevice(input, group.device()));
     sharder.End();
     if (!batch.ok()) continue;
-    for (int64_t k = 0; k < std::ssize(names); ++k) {
-      tally.scores[k].add_(evaluation.scores.at(names[k]));
+    for (int64_t k = 0; k < std::ssize(scores); ++k) {
+      tally.scores[k].add_(evaluation.scores.at(scores[k].name));
     }
     ++tally.clips;
     if (const auto place = sample_of_clip_.find(clip_number(i)); place != sample_of_clip_.end()) {

@@ -19,7 +19,8 @@ namespace vtrain::engine {
 struct EvaluationResult {
   int64_t clips = 0;
   std::map<std::string, double> mean_scores;
-  at::Tensor samples;  // CPU uint8 [N, T, H, W, 3], or undefined.
+  std::map<std::string, nlohmann::json> settings;  // Of each score.
+  at::Tensor samples;                              // CPU uint8 [N, T, H, W, 3], or undefined.
 };
 
 // Scores the same held-out clips every time, sharing them among the ranks.
@@ -44,8 +45,8 @@ class Evaluator {
     bool cancelled = false;
   };
 
-  Tally Score(Recipe& recipe, parallel::Sharder& sharder, const parallel::Group& group,
-              const Recipe::Cancelled& cancelled);
+  Tally ScoreOwnClips(Recipe& recipe, parallel::Sharder& sharder, const parallel::Group& group,
+                      const Recipe::Cancelled& cancelled);
   at::Tensor GatherSamples(const Tally& tally, const parallel::Group& group) const;
 
   data::ClipReader& reader_;

@@ -2,6 +2,8 @@
 
 #include "common/status.h"
 #include "worker/checkpoint/checkpoint.h"
+#include "worker/engine/first_batches.h"
+#include "worker/engine/job_data.h"
 
 namespace vtrain::engine {
 
@@ -11,15 +13,25 @@ v1::Weights ExportedWeights(const v1::JobSpec& spec) {
   return spec.ema().decay() > 0 ? spec.ema().exported() : v1::WEIGHTS_LIVE;
 }
 
-absl::Status ExportCheckpoint(Recipe& recipe, const std::filesystem::path& checkpoint,
-                              v1::Weights weights, FileSystem& files,
-                              const std::filesystem::path& folder) {
-  VT_ASSIGN_OR_RETURN(const checkpoint::Snapshot snapshot, checkpoint::Load(checkpoint));
-  PartWeights all;
-  for (const auto& [name, part] : snapshot.parts) {
-    VT_ASSIGN_OR_RETURN(all[name], About(checkpoint.string(), part.Assemble(KindOf(weights))));
+absl::Status ExportCheckpoint(Recipe& recipe, const v1::JobSpec& spec, FileSystem& files,
+                              const ExportOptions& options) {
+  const std::string source = options.checkpoint;
+  VT_ASSIGN_OR_RETURN(const checkpoint::Snapshot snapshot, checkpoint::Load(source));
+  PartWeights weights;
+  for (const Part& part : recipe.Parts()) {
+    if (part.auxiliary) continue;
+    if (!snapshot.parts.contains(part.name)) return Damaged(source, " lacks a part");
+    VT_ASSIGN_OR_RETURN(
+        weights[part.name],
+        About(source, snapshot.parts.at(part.name).Assemble(KindOf(options.weights))));
   }
-  return recipe.Export(files, folder, all);
+  // The run may have been moved since it wrote its spec.
+  const std::filesystem::path beside = options.checkpoint.parent_path().parent_path() / kTrainIndex;
+  FirstBatches batches(spec,
+                       Exists(beside) ? beside : std::filesystem::path(spec.output()) / kTrainIndex,
+                       options.programs);
+  return recipe.Export(files, options.folder,
+                       {weights, [&] { return batches.Next(); }, options.device, options.notice});
 }
 
 }  // namespace vtrain::engine

@@ -15,8 +15,18 @@ std::string KindOf(v1::Weights weights);
 
 v1::Weights ExportedWeights(const v1::JobSpec& spec);
 
-absl::Status ExportCheckpoint(Recipe& recipe, const std::filesystem::path& checkpoint,
-                              v1::Weights weights, FileSystem& files,
-                              const std::filesystem::path& folder);
+struct ExportOptions {
+  std::filesystem::path checkpoint;
+  v1::Weights weights;
+  std::filesystem::path folder;
+  // For a recipe that runs the model on some of its training clips.
+  at::Device device;
+  std::filesystem::path programs;  // The folder of vt-decoder.
+  std::function<void(const std::string&)> notice;
+};
+
+// `spec` is that of the checkpoint's run.
+absl::Status ExportCheckpoint(Recipe& recipe, const v1::JobSpec& spec, FileSystem& files,
+                              const ExportOptions& options);
 
 }  // namespace vtrain::engine

@@ -20,14 +20,17 @@ double BytesOf(const dataset::BatchShape& shape) {
 
 }  // namespace
 
+media::DecoderOptions DecodingOf(const v1::Data& data, const std::filesystem::path& programs) {
+  return {programs, std::chrono::seconds(data.decode_seconds()), Bytes(data.decode_megabytes())};
+}
+
 Feed::Feed(const TrainingContext& context, const Catalogs& catalogs,
            const dataset::Planner& planner)
     : context_(context),
       planner_(planner),
       shapes_(dataset::BatchShapes(context.spec).value()),
       cache_bytes_(ShareCache(catalogs)),
-      decoders_({context.programs, std::chrono::seconds(context.spec.data().decode_seconds()),
-                 Bytes(context.spec.data().decode_megabytes())}),
+      decoders_(DecodingOf(context.spec.data(), context.programs)),
       reader_(catalogs.train, decoders_, cache_bytes_.train),
       validation_reader_(catalogs.validation, decoders_, cache_bytes_.validation),
       bad_files_(std::ssize(catalogs.train.items()), context.spec.data().max_bad_share()) {}

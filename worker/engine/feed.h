@@ -13,6 +13,9 @@
 
 namespace vtrain::engine {
 
+// `programs` is the folder of vt-decoder.
+media::DecoderOptions DecodingOf(const v1::Data& data, const std::filesystem::path& programs);
+
 // One rank's data: training clips step by step, from any position, and a reader of held-out ones.
 class Feed {
  public:

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include <absl/strings/str_split.h>
+
 #include "common/spec_fields.h"
 #include "common/spec_loader.h"
 #include "common/status.h"
@@ -72,6 +74,16 @@ absl::Status ReadInitFrom(const v1::JobSpec& spec, Recipe& recipe, PartWeights& 
   return absl::OkStatus();
 }
 
+// What another run's spec says of the part's optimiser.
+const v1::Optimizer& OptimizerIn(const v1::JobSpec& spec, const Part& part) {
+  const google::protobuf::Message* section = &spec;
+  for (const std::string_view name : absl::StrSplit(part.optimizer_key, '.')) {
+    section = &section->GetReflection()->GetMessage(
+        *section, section->GetDescriptor()->FindFieldByName(name));
+  }
+  return google::protobuf::DownCastMessage<v1::Optimizer>(*section);
+}
+
 // Without the fresh parts, and without the optimisers that start anew.
 absl::StatusOr<Snapshot> ReadResumeFrom(const v1::JobSpec& spec, Recipe& recipe) {
   const v1::ResumeFrom& resume = spec.resume_from();
@@ -94,9 +106,11 @@ absl::StatusOr<Snapshot> ReadResumeFrom(const v1::JobSpec& spec, Recipe& recipe)
     if (Lists(resume.fresh_optimizers(), part.name)) {
       snapshot.parts[part.name].updates = 0;
       snapshot.parts[part.name].first_step = snapshot.step;
-    } else if (!std::ranges::equal(source.spec.optimizer().freeze(), spec.optimizer().freeze())) {
+    } else if (!std::ranges::equal(OptimizerIn(source.spec, part).freeze(),
+                                   part.optimizer.freeze())) {
       // A thawed parameter would have empty moments and no bias correction, and so take huge steps.
-      return Invalid("its optimizer.freeze differs; list ", part.name, " in fresh_optimizers");
+      return Invalid("its ", part.optimizer_key, ".freeze differs; list ", part.name,
+                     " in fresh_optimizers");
     }
   }
   return snapshot;

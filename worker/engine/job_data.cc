@@ -14,7 +14,6 @@
 namespace vtrain::engine {
 namespace {
 
-constexpr const char* kTrainIndex = "index.json";
 constexpr const char* kValidationIndex = "validation-index.json";
 
 // The coordinator has filled the cache, so this opens only the files that have changed since.

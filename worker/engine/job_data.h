@@ -8,6 +8,9 @@
 
 namespace vtrain::engine {
 
+// In the run folder.
+inline constexpr const char* kTrainIndex = "index.json";
+
 struct Catalogs {
   dataset::Catalog train;
   dataset::Catalog validation;

@@ -14,13 +14,17 @@ namespace {
 
 using Slice = parallel::ShardedModule::Slice;
 
-optim::Schedule ScheduleOf(const v1::Optimizer& options, int64_t total_steps) {
+constexpr const char* kLossScale = "loss_scale";
+constexpr const char* kCleanSteps = "steps_since_overflow";
+std::string RunningMeanCounter(const std::string& metric) { return "running_mean/" + metric; }
+
+optim::Schedule ScheduleOf(const v1::Optimizer& options, int64_t total_updates) {
   using Decay = optim::Schedule::Decay;
   Decay decay = options.schedule() == v1::SCHEDULE_LINEAR ? Decay::kLinear : Decay::kNone;
   if (options.schedule() == v1::SCHEDULE_COSINE) decay = Decay::kCosine;
   const int64_t warmup = options.warmup_steps() +
-                         std::llround(options.warmup_ratio() * static_cast<double>(total_steps));
-  return {options.lr(), decay, warmup, total_steps, options.min_lr()};
+                         std::llround(options.warmup_ratio() * static_cast<double>(total_updates));
+  return {options.lr(), decay, warmup, total_updates, options.min_lr()};
 }
 
 // Neighbours with the same settings share a range, and so a kernel.
@@ -49,18 +53,19 @@ std::vector<optim::Range> RangesOf(const v1::Optimizer& options, const std::vect
 
 }  // namespace
 
-PartState::PartState(const Part& part, parallel::ShardedModule& module, v1::Ema ema,
-                     int64_t total_steps)
-    : name_(part.name),
-      shapes_(part.Shapes()),
+PartState::PartState(Part part, std::string prefix, parallel::ShardedModule& module,
+                     const v1::Train& train, v1::Ema ema)
+    : part_(std::move(part)),
+      prefix_(std::move(prefix)),
+      shapes_(part_.Shapes()),
       module_(module),
-      adamw_(module.master(), module.gradients(), RangesOf(part.optimizer, module.slices()),
-             {part.optimizer.beta1(), part.optimizer.beta2(), part.optimizer.eps(),
-              part.optimizer.offload()}),
-      options_(part.optimizer),
-      total_steps_(total_steps),
+      adamw_(module.master(), module.gradients(), RangesOf(part_.optimizer, module.slices()),
+             {part_.optimizer.beta1(), part_.optimizer.beta2(), part_.optimizer.eps(),
+              part_.optimizer.offload()}),
+      total_steps_(train.steps()),
       ema_options_(std::move(ema)) {
-  if (ema_options_.decay() > 0) ema_ = at::zeros_like(module.master());
+  if (ema_options_.decay() > 0 && !part_.auxiliary) ema_ = at::zeros_like(module.master());
+  if (train.precision() == v1::PRECISION_FP16) loss_scale_.emplace();
 }
 
 void PartState::Initialize(const NamedTensors& weights, RandomKey key, int64_t step) {
@@ -77,10 +82,12 @@ void PartState::Initialize(const NamedTensors& weights, RandomKey key, int64_t s
   if (ema_.defined()) ema_.copy_(module_.master());
   updates_ = 0;
   first_step_ = step;
+  if (loss_scale_) loss_scale_.emplace();
+  for (const auto& [metric, decay] : part_.running_mean_decays) running_means_[metric] = 0;
 }
 
-absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved) {
-  if (saved.shapes != shapes_) return Invalid("its ", name_, " has other tensors than the model");
+absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved, const Numbers& counters) {
+  if (saved.shapes != shapes_) return Invalid("its ", name(), " has other tensors than the model");
   for (const auto& [kind, flat] : Buffers()) {
     if (saved.updates == 0 && kind.starts_with("exp_avg")) {
       flat.zero_();
@@ -95,20 +102,53 @@ absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved) {
   module_.Invalidate();
   updates_ = saved.updates;
   first_step_ = saved.first_step;
+  if (loss_scale_ && counters.contains(prefix_ + kLossScale)) {
+    loss_scale_ = {counters.at(prefix_ + kLossScale),
+                   static_cast<int64_t>(counters.at(prefix_ + kCleanSteps))};
+  }
+  for (const auto& [metric, decay] : part_.running_mean_decays) {
+    const auto mean = counters.find(RunningMeanCounter(metric));
+    running_means_[metric] = mean == counters.end() ? 0 : mean->second;
+  }
   return absl::OkStatus();
 }
 
-double PartState::Update(int64_t step, double gradient_norm, double loss_scale) {
-  const double limit = options_.clip_norm();
-  const double factor = (limit > 0 ? optim::ClippingFactor(gradient_norm, limit) : 1) / loss_scale;
+PartState::Numbers PartState::Counters() const {
+  Numbers counters;
+  if (loss_scale_) {
+    counters[prefix_ + kLossScale] = loss_scale_->value;
+    counters[prefix_ + kCleanSteps] = static_cast<double>(loss_scale_->clean_steps);
+  }
+  for (const auto& [metric, mean] : running_means_) counters[RunningMeanCounter(metric)] = mean;
+  return counters;
+}
+
+void PartState::Update(int64_t step, double scaled_norm, Numbers& metrics) {
+  const double norm = scaled_norm / loss_scale();
+  const double limit = part_.optimizer.clip_norm();
+  const double factor = (limit > 0 ? optim::ClippingFactor(norm, limit) : 1) / loss_scale();
   if (factor != 1) module_.gradients().mul_(factor);
-  const double rate = ScheduleOf(options_, total_steps_ - first_step_).Rate(++updates_);
+  const int64_t total_updates =
+      part_.updates_until(total_steps_) - part_.updates_until(first_step_);
+  const double rate = ScheduleOf(part_.optimizer, total_updates).Rate(++updates_);
   adamw_.Update(updates_, rate);
   module_.Invalidate();
   if (ema_.defined()) {
     ema_.lerp_(module_.master(), step <= ema_options_.start_step() ? 1 : 1 - ema_options_.decay());
   }
-  return rate;
+  for (const auto& [metric, decay] : part_.running_mean_decays) {
+    running_means_[metric] = std::lerp(metrics.at(metric), running_means_[metric], decay);
+  }
+  metrics[prefix_ + "grad_norm"] = norm;
+  metrics[prefix_ + "lr"] = rate;
+  if (!loss_scale_) return;
+  metrics[prefix_ + kLossScale] = loss_scale_->value;
+  loss_scale_->NoteCleanStep();
+}
+
+bool PartState::Skip(bool overflowed, Numbers& metrics) {
+  if (loss_scale_) metrics[prefix_ + kLossScale] = loss_scale_->value;
+  return !overflowed || (loss_scale_ && loss_scale_->Lower());
 }
 
 void PartState::SwapEma() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 
 #include <absl/status/status.h>
@@ -7,6 +9,7 @@
 #include "worker/checkpoint/snapshot.h"
 #include "worker/engine/recipe.h"
 #include "worker/optim/adamw.h"
+#include "worker/optim/loss_scale.h"
 #include "worker/parallel/sharded_module.h"
 
 namespace vtrain::engine {
@@ -14,18 +17,30 @@ namespace vtrain::engine {
 // This rank's share of a part in training: weights, optimiser and moving average.
 class PartState {
  public:
-  PartState(const Part& part, parallel::ShardedModule& module, v1::Ema ema, int64_t total_steps);
+  using Numbers = std::map<std::string, double>;
 
-  const std::string& name() const { return name_; }
+  // `prefix` goes before the names of its metrics and counters. `train.steps` must be set.
+  PartState(Part part, std::string prefix, parallel::ShardedModule& module, const v1::Train& train,
+            v1::Ema ema);
+
+  const std::string& name() const { return part_.name; }
   parallel::ShardedModule& module() const { return module_; }
+  // The factor on the loss, and so on the gradients.
+  double loss_scale() const { return loss_scale_ ? loss_scale_->value : 1; }
+  const Numbers& running_means() const { return running_means_; }
 
   // Starts afresh, with random values for the parameters that `weights` lacks.
   void Initialize(const NamedTensors& weights, RandomKey key, int64_t step);
   // A part that has had no update keeps a new optimiser.
-  absl::Status Restore(const checkpoint::Snapshot::Part& saved);
+  absl::Status Restore(const checkpoint::Snapshot::Part& saved, const Numbers& counters);
+  // What Restore needs besides the tensors.
+  Numbers Counters() const;
 
-  // Unscales, clips and applies the gradients, whose unscaled norm is given. Returns the rate.
-  double Update(int64_t step, double gradient_norm, double loss_scale);
+  // Unscales, clips and applies the gradients, whose norm is given, and adds to the step's metrics.
+  void Update(int64_t step, double scaled_norm, Numbers& metrics);
+  // For a step that is skipped. Returns whether the loss scale may explain an overflow, if there
+  // was one, and so has been lowered.
+  bool Skip(bool overflowed, Numbers& metrics);
   // Exchanges the weights with their average.
   void SwapEma();
 
@@ -35,12 +50,14 @@ class PartState {
   checkpoint::Snapshot::Part Describe(const NamedTensors& buffers) const;
 
  private:
-  std::string name_;
+  Part part_;
+  std::string prefix_;
   checkpoint::NamedShapes shapes_;
   parallel::ShardedModule& module_;
   optim::AdamW adamw_;
-  v1::Optimizer options_;
   int64_t total_steps_;
+  std::optional<optim::LossScale> loss_scale_;
+  Numbers running_means_;
   v1::Ema ema_options_;
   at::Tensor ema_;
   int64_t updates_ = 0;

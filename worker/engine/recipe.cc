@@ -1,22 +1,51 @@
 #include "worker/engine/recipe.h"
 
+#include "common/status.h"
+
 namespace vtrain::engine {
+namespace {
+
+at::Generator GeneratorOf(at::Device device, RandomKey key) {
+  at::Generator generator = at::globalContext().defaultGenerator(device).clone();
+  generator.set_current_seed(key.value());
+  return generator;
+}
+
+}  // namespace
 
 at::ScalarType ComputeType(v1::Precision precision) {
   if (precision == v1::PRECISION_BF16) return at::kBFloat16;
   return precision == v1::PRECISION_FP16 ? at::kHalf : at::kFloat;
 }
 
-checkpoint::NamedShapes Part::Shapes() const {
+checkpoint::NamedShapes ShapesOf(nn::Module& module) {
   checkpoint::NamedShapes shapes;
-  for (const auto& named : module->Parameters()) shapes[named.name] = named.parameter->shape;
+  for (const auto& named : module.Parameters()) shapes[named.name] = named.parameter->shape;
   return shapes;
 }
 
+checkpoint::NamedShapes Part::Shapes() const { return ShapesOf(*module); }
+
 at::Tensor LossInputs::NoiseLike(const at::Tensor& like, std::string_view purpose) const {
-  at::Generator generator = at::globalContext().defaultGenerator(like.device()).clone();
-  generator.set_current_seed(key.With(purpose).value());
-  return at::randn(like.sizes(), generator, like.options());
+  return at::randn(like.sizes(), GeneratorOf(like.device(), key.With(purpose)), like.options());
+}
+
+at::Tensor LossInputs::UniformLike(const at::Tensor& like, std::string_view purpose) const {
+  return at::rand(like.sizes(), GeneratorOf(like.device(), key.With(purpose)), like.options());
+}
+
+absl::Status LoadFrozenModels(Recipe& recipe, at::Device device,
+                              const Recipe::Cancelled& cancelled) {
+  for (const FrozenModel& model : recipe.FrozenModels()) {
+    VT_ASSIGN_OR_RETURN(const NamedTensors weights, model.read(cancelled));
+    for (const nn::NamedParameter& named : model.module->Parameters()) {
+      // A copy, so that training does not depend on a mapped file.
+      named.parameter->value =
+          at::empty(named.parameter->shape, at::device(device).dtype(at::kFloat))
+              .copy_(weights.at(named.name));
+    }
+  }
+  return absl::OkStatus();
 }
 
 int64_t CountParameters(Recipe& recipe) {

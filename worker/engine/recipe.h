@@ -10,6 +10,7 @@
 
 #include <ATen/ATen.h>
 #include <absl/status/statusor.h>
+#include <nlohmann/json.hpp>
 
 #include "common/file_system.h"
 #include "common/random_key.h"
@@ -27,31 +28,52 @@ using PartWeights = std::map<std::string, NamedTensors>;  // By part.
 // The type of a model's parameters, and so of the inputs that a recipe gives it.
 at::ScalarType ComputeType(v1::Precision precision);
 
-// Parameters with their own optimiser, schedule, clipping and count of updates.
+// Parameters with their own optimiser, schedule, clipping, loss scale and count of updates.
 struct Part {
   std::string name;
   nn::Module* module;
   v1::Optimizer optimizer;
+  std::string optimizer_key = "optimizer";  // Where the spec has that.
+  // It only serves training, as a discriminator does: it has no average, and is not exported.
+  bool auxiliary = false;
+  // How many steps, up to and with this one, train it. Its schedule spans those.
+  std::function<int64_t(int64_t step)> updates_until = [](int64_t step) { return step; };
+  // The decay of each metric of which a running mean is kept, and saved, with the part.
+  std::map<std::string, double> running_mean_decays;
 
   checkpoint::NamedShapes Shapes() const;
+};
+
+// A network that is only run. Each rank holds all of it, in fp32, and checkpoints leave it out.
+struct FrozenModel {
+  nn::Module* module;
+  // A tensor for each parameter. Errors start with the key at fault.
+  std::function<absl::StatusOr<NamedTensors>(const std::function<bool()>& cancelled)> read;
 };
 
 // One forward and backward pass over each micro-batch.
 struct Phase {
   std::string name;
-  std::vector<std::string> trained_parts;
+  std::string trained_part;
+  // What it returns with its loss. One phase of each step returns "loss".
+  std::vector<std::string> metrics;
 };
 
 struct LossInputs {
+  int64_t step;
   const Phase& phase;
   const data::Batch& batch;
   // Recipe::Counts summed over the whole step, as scalars on the device.
   const NamedTensors& totals;
+  // Those of the trained part, before this step. They start at 0.
+  const std::map<std::string, double>& running_means;
   // Stands for (seed, step, micro-batch). The default generator is already seeded from it.
   RandomKey key;
 
   // Standard normal noise that depends on the key and the purpose alone.
   at::Tensor NoiseLike(const at::Tensor& like, std::string_view purpose) const;
+  // The same, uniform in [0, 1).
+  at::Tensor UniformLike(const at::Tensor& like, std::string_view purpose) const;
 };
 
 // Scalars that are divided by the totals, so that a step's values are sums over its micro-batches.
@@ -60,11 +82,28 @@ struct Loss {
   NamedTensors metrics;
 };
 
+struct Score {
+  std::string name;
+  bool lower_is_better = false;
+  // All that someone needs to know in order to compare it with another program's.
+  nlohmann::json settings;
+};
+
 struct Evaluation {
-  // The clip's score for each of Recipe::ScoreNames.
+  // The clip's value of each of Recipe::Scores.
   NamedTensors scores;
   // What to show of it: uint8 [T, H', W', 3], of one size for all clips.
   at::Tensor sample;
+};
+
+struct ExportInputs {
+  // Of the parts that are not auxiliary. They are on the CPU.
+  const PartWeights& weights;
+  // For what must be measured on the trained model: the run's first training batches, and where to
+  // run it. Only one rank exports, so that must be a new model: the parts' own may be sharded.
+  std::function<absl::StatusOr<data::Batch>()> next_batch;
+  at::Device device;
+  std::function<void(const std::string&)> notice;
 };
 
 class Recipe {
@@ -74,7 +113,8 @@ class Recipe {
   virtual ~Recipe() = default;
 
   virtual std::vector<Part> Parts() = 0;
-  // Finds what InitialWeights would refuse, as far as that needs no download.
+  virtual std::vector<FrozenModel> FrozenModels() { return {}; }
+  // Finds what InitialWeights or a frozen model would refuse, as far as that needs no download.
   virtual absl::Status CheckWeights() = 0;
   // The trained tensors that the spec names for a new run. All others start random.
   virtual absl::StatusOr<PartWeights> InitialWeights(const Cancelled& cancelled) = 0;
@@ -83,19 +123,23 @@ class Recipe {
   virtual std::vector<Phase> Phases(int64_t step) const = 0;
   // What losses are divided by, such as clips or tokens, with the same names for every batch.
   virtual std::map<std::string, int64_t> Counts(const data::Batch& cpu_batch) const = 0;
-  // Every metric that a phase can return. "loss" is one.
-  virtual std::vector<std::string> MetricNames() const = 0;
   virtual Loss ComputeLoss(const LossInputs& inputs) = 0;
 
-  virtual std::vector<std::string> ScoreNames() const = 0;
+  virtual std::vector<Score> Scores() const = 0;
   // The batch holds one clip.
   virtual Evaluation Evaluate(const data::Batch& batch) = 0;
 
   // Writes the trained model into a folder, as its own ecosystem loads it.
   virtual absl::Status Export(FileSystem& files, const std::filesystem::path& folder,
-                              const PartWeights& weights) = 0;
+                              const ExportInputs& inputs) = 0;
 };
 
+// Of the parts.
 int64_t CountParameters(Recipe& recipe);
+checkpoint::NamedShapes ShapesOf(nn::Module& module);
+
+// Call it before the recipe first runs.
+absl::Status LoadFrozenModels(Recipe& recipe, at::Device device,
+                              const Recipe::Cancelled& cancelled);
 
 }  // namespace vtrain::engine

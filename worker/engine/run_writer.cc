@@ -7,6 +7,7 @@
 #include <absl/time/clock.h>
 
 #include "common/status.h"
+#include "worker/engine/evaluation_report.h"
 #include "worker/engine/export.h"
 #include "worker/eval/samples.h"
 #include "worker/report/metrics_lines.h"
@@ -70,6 +71,10 @@ absl::Status RunWriter::RecordEvaluation(int64_t step, const EvaluationResult& r
     (*evaluation.mutable_metrics())["val/" + name] = score;
     if ("val/" + name == spec_.checkpoint().best_metric()) Rank(step, score);
   }
+  const fs::path reports = attempt_.run().root() / "evaluations";
+  VT_RETURN_IF_ERROR(attempt_.files().EnsureFolder(reports));
+  VT_RETURN_IF_ERROR(attempt_.CommitFile(reports / (checkpoint::StepName(step) + ".json"),
+                                         EvaluationReport(spec_, step, result)));
   const absl::StatusOr<std::string> picture =
       result.samples.defined() ? WriteSamples(result.samples, fps, evaluation) : std::string();
   // Samples are not worth a run.
@@ -120,7 +125,8 @@ absl::Status RunWriter::CommitCheckpoint(const checkpoint::Snapshot& snapshot, i
   return Prune();
 }
 
-absl::Status RunWriter::ExportModel(Recipe& recipe, int64_t step) {
+absl::Status RunWriter::ExportModel(Recipe& recipe, int64_t step, at::Device device,
+                                    const fs::path& programs) {
   constexpr const char* kStepFile = "vtrain_step.txt";
   FileSystem& files = attempt_.files();
   const fs::path final = attempt_.run().root() / "final";
@@ -132,7 +138,13 @@ absl::Status RunWriter::ExportModel(Recipe& recipe, int64_t step) {
     const fs::path staged = attempt_.Staged("final");
     VT_RETURN_IF_ERROR(files.MakeFolder(staged));
     VT_RETURN_IF_ERROR(
-        ExportCheckpoint(recipe, attempt_.run().Checkpoint(step), weights, files, staged));
+        ExportCheckpoint(recipe, spec_, files,
+                         {.checkpoint = attempt_.run().Checkpoint(step),
+                          .weights = weights,
+                          .folder = staged,
+                          .device = device,
+                          .programs = programs,
+                          .notice = [this](const std::string& text) { events_.Notice(text); }}));
     VT_RETURN_IF_ERROR(files.WriteFile(staged / kStepFile, label + "\n"));
     if (Exists(final)) {
       VT_ASSIGN_OR_RETURN(const fs::path aside,

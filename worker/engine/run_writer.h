@@ -32,7 +32,8 @@ class RunWriter {
   absl::Status CommitCheckpoint(const checkpoint::Snapshot& snapshot, int shards, absl::Time begun,
                                 const Recipe::Cancelled& abandoned);
   // From the checkpoint of `step`.
-  absl::Status ExportModel(Recipe& recipe, int64_t step);
+  absl::Status ExportModel(Recipe& recipe, int64_t step, at::Device device,
+                           const std::filesystem::path& programs);
 
  private:
   // Returns the picture.

@@ -31,22 +31,37 @@ struct Names {
 };
 
 absl::Status CheckOptimizer(const Part& part) {
+  const std::string& key = part.optimizer_key;
   Names parameters{"parameter"};
   for (const auto& named : part.module->Parameters()) parameters.all.push_back(named.name);
   const auto& frozen = part.optimizer.freeze();
-  VT_RETURN_IF_ERROR(parameters.Check("optimizer.freeze", frozen, /*as_patterns=*/true));
+  VT_RETURN_IF_ERROR(parameters.Check(key + ".freeze", frozen, /*as_patterns=*/true));
   if (std::ranges::all_of(parameters.all, [&](auto& name) { return MatchesAny(frozen, name); })) {
-    return Invalid("optimizer.freeze: leaves nothing to train");
+    return Invalid(key, ".freeze: leaves nothing to train");
   }
   std::vector<std::string> groups;
   for (const v1::ParameterGroup& group : part.optimizer.groups()) groups.push_back(group.match());
-  return parameters.Check("optimizer.groups", groups, /*as_patterns=*/true);
+  return parameters.Check(key + ".groups", groups, /*as_patterns=*/true);
+}
+
+absl::Status CheckBestMetric(const v1::Checkpoint& options, const Recipe& recipe) {
+  if (options.best_metric().empty()) return absl::OkStatus();
+  Names scores{"score"};
+  for (const Score& score : recipe.Scores()) {
+    const bool chosen = scores.all.emplace_back("val/" + score.name) == options.best_metric();
+    // The default would keep the worst checkpoint.
+    if (chosen && score.lower_is_better && options.best() != v1::BEST_MIN) {
+      return Invalid("checkpoint.best: must be min, since a lower ", options.best_metric(),
+                     " is better");
+    }
+  }
+  return scores.Check("checkpoint.best_metric", std::vector{options.best_metric()}, false);
 }
 
 }  // namespace
 
 absl::Status CheckNames(const v1::JobSpec& spec, Recipe& recipe) {
-  Names parts{"part"}, blocks{"block"}, scores{"score"};
+  Names parts{"part"}, blocks{"block"};
   for (const Part& part : recipe.Parts()) {
     VT_RETURN_IF_ERROR(CheckOptimizer(part));
     parts.all.push_back(part.name);
@@ -62,10 +77,7 @@ absl::Status CheckNames(const v1::JobSpec& spec, Recipe& recipe) {
     if (source.part().empty()) continue;
     VT_RETURN_IF_ERROR(parts.Check("init_from", std::vector{source.part()}, false));
   }
-  if (spec.checkpoint().best_metric().empty()) return absl::OkStatus();
-  for (const std::string& name : recipe.ScoreNames()) scores.all.push_back("val/" + name);
-  return scores.Check("checkpoint.best_metric", std::vector{spec.checkpoint().best_metric()},
-                      false);
+  return CheckBestMetric(spec.checkpoint(), recipe);
 }
 
 }  // namespace vtrain::engine

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <mutex>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -16,9 +17,7 @@ namespace vtrain::engine {
 namespace {
 
 bool Trains(std::span<const Phase> phases, const PartState& part) {
-  return std::ranges::any_of(phases, [&](const Phase& phase) {
-    return std::ranges::count(phase.trained_parts, part.name()) > 0;
-  });
+  return std::ranges::count(phases, part.name(), &Phase::trained_part) > 0;
 }
 
 // Dropout takes no generator, so the default one must follow the key too.
@@ -36,6 +35,10 @@ constexpr const char* kSaveSlot = "save";
 
 }  // namespace
 
+RandomKey KeyOfMicroBatch(const v1::Train& train, int64_t step, int64_t micro_batch) {
+  return RandomKey(train.seed()).With("noise").With(step).With(micro_batch);
+}
+
 Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, const v1::Ema& ema)
     : recipe_(recipe),
       group_(group),
@@ -49,9 +52,9 @@ Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, 
     for (const auto& [name, block] : part.module->Blocks()) {
       if (MatchesAny(train_.recompute(), name)) parallel::Recompute(*block);
     }
-    parts_.emplace_back(part, sharder_.Place(*part.module), ema, train_.steps());
+    parts_.emplace_back(part, parts_.empty() ? "" : part.name + "/", sharder_.Place(*part.module),
+                        train_, ema);
   }
-  if (train_.precision() == v1::PRECISION_FP16) loss_scale_.emplace();
   if (group.device().is_cuda()) {
     at::globalContext().setAllowTF32CuDNN(train_.tf32());
     at::globalContext().setAllowTF32CuBLAS(train_.tf32());
@@ -63,24 +66,20 @@ void Stepper::Initialize(const PartWeights& weights, int64_t step) {
     part.Initialize(weights.contains(part.name()) ? weights.at(part.name()) : NamedTensors(),
                     RandomKey(train_.seed()).With("weights").With(part.name()), step);
   }
-  if (loss_scale_) loss_scale_.emplace();
 }
 
 absl::Status Stepper::Restore(const checkpoint::Snapshot& saved) {
   for (PartState& part : parts_) {
-    if (saved.parts.contains(part.name()))
-      VT_RETURN_IF_ERROR(part.Restore(saved.parts.at(part.name())));
-  }
-  if (loss_scale_ && saved.counters.contains("loss_scale")) {
-    loss_scale_ = {saved.counters.at("loss_scale"),
-                   static_cast<int64_t>(saved.counters.at("steps_since_overflow"))};
+    if (!saved.parts.contains(part.name())) continue;
+    VT_RETURN_IF_ERROR(part.Restore(saved.parts.at(part.name()), saved.counters));
   }
   return absl::OkStatus();
 }
 
 std::map<std::string, double> Stepper::Counters() const {
-  if (!loss_scale_) return {};
-  return {{"loss_scale", loss_scale_->value}, {"steps_since_overflow", loss_scale_->clean_steps}};
+  std::map<std::string, double> counters;
+  for (const PartState& part : parts_) counters.merge(part.Counters());
+  return counters;
 }
 
 StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, Requests requests) {
@@ -92,7 +91,9 @@ StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, R
     trained.push_back(&part);
     slots.push_back(NormSlot(part));
   }
-  for (const std::string& name : recipe_.MetricNames()) slots.push_back(MetricSlot(name));
+  std::set<std::string> metrics;
+  for (const Phase& phase : phases) metrics.insert(phase.metrics.begin(), phase.metrics.end());
+  for (const std::string& name : metrics) slots.push_back(MetricSlot(name));
   for (int i = 0; i < train_.micro_batches(); ++i) slots.push_back(LossSlot(i));
   ControlVector control(slots, group_.device());
   clock_.Mark("");
@@ -111,6 +112,7 @@ StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, R
   control.SumAndRead(group_);
   clock_.Mark("communication_seconds");
   StepResult result{.requested = {control[kStopSlot] > 0, control[kSaveSlot] > 0}};
+  for (const std::string& name : metrics) result.metrics[name] = control[MetricSlot(name)];
   Conclude(step, trained, control, result);
   clock_.Mark("update_seconds");
   result.timings = clock_.Take();
@@ -132,15 +134,8 @@ NamedTensors Stepper::SumCounts(const std::vector<data::Batch>& batches) const {
   return totals;
 }
 
-std::vector<parallel::Sharder::Target> Stepper::Targets(const std::vector<Phase>& phases,
-                                                        size_t phase, bool last_batch) const {
-  std::vector<parallel::Sharder::Target> targets;
-  for (const PartState& part : parts_) {
-    if (!Trains({&phases[phase], 1}, part)) continue;
-    const bool trained_later = Trains(std::span(phases).subspan(phase + 1), part);
-    targets.push_back({&part.module(), last_batch && !trained_later});
-  }
-  return targets;
+const PartState& Stepper::PartOf(const Phase& phase) const {
+  return *std::ranges::find(parts_, phase.trained_part, &PartState::name);
 }
 
 void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
@@ -150,18 +145,21 @@ void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
   clock_.Mark("communication_seconds");
   for (int64_t i = 0; i < std::ssize(batches); ++i) {
     const int64_t micro_batch = group_.rank() + i * group_.size();
-    const RandomKey key = RandomKey(train_.seed()).With("noise").With(step).With(micro_batch);
+    const RandomKey key = KeyOfMicroBatch(train_, step, micro_batch);
     const data::Batch batch = data::ToDevice(batches[i], group_.device());
     for (size_t phase = 0; phase < phases.size(); ++phase) {
       SeedDefaultGenerator(group_.device(), key.With("default").With(phases[phase].name));
-      const Loss loss = recipe_.ComputeLoss({phases[phase], batch, totals, key});
+      const PartState& part = PartOf(phases[phase]);
+      const Loss loss =
+          recipe_.ComputeLoss({step, phases[phase], batch, totals, part.running_means(), key});
       control.OnDevice(LossSlot(micro_batch)).add_(loss.value.detach());
       for (const auto& [name, value] : loss.metrics) {
         control.OnDevice(MetricSlot(name)).add_(value.detach());
       }
       clock_.Mark("forward_seconds");
-      sharder_.Backward(loss_scale_ ? loss.value * loss_scale_->value : loss.value,
-                        Targets(phases, phase, i + 1 == std::ssize(batches)));
+      const bool last_pass =
+          i + 1 == std::ssize(batches) && !Trains(std::span(phases).subspan(phase + 1), part);
+      sharder_.Backward(loss.value * part.loss_scale(), {{&part.module(), last_pass}});
       clock_.Mark("backward_seconds");
       progress::Tick();
     }
@@ -170,11 +168,6 @@ void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
 
 void Stepper::Conclude(int64_t step, const std::vector<PartState*>& trained,
                        const ControlVector& control, StepResult& result) {
-  for (const std::string& name : recipe_.MetricNames()) {
-    result.metrics[name] = control[MetricSlot(name)];
-  }
-  const double scale = loss_scale_ ? loss_scale_->value : 1;
-  if (loss_scale_) result.metrics["loss_scale"] = scale;
   for (int i = 0; i < train_.micro_batches(); ++i) {
     if (!std::isfinite(control[LossSlot(i)])) result.non_finite_micro_batches.push_back(i);
   }
@@ -183,17 +176,17 @@ void Stepper::Conclude(int64_t step, const std::vector<PartState*>& trained,
     return std::isfinite(control[NormSlot(*part)]);
   };
   if (!losses_finite || !std::ranges::all_of(trained, finite)) {
-    const bool lowered = losses_finite && loss_scale_ && loss_scale_->Lower();
-    result.outcome = lowered ? StepResult::Outcome::kScaleLowered : StepResult::Outcome::kNotFinite;
+    bool explained = losses_finite;
+    for (PartState* part : trained) {
+      explained &= part->Skip(losses_finite && !finite(part), result.metrics);
+    }
+    result.outcome =
+        explained ? StepResult::Outcome::kScaleLowered : StepResult::Outcome::kNotFinite;
     result.metrics["skipped"] = 1;
     return;
   }
-  if (loss_scale_) loss_scale_->NoteCleanStep();
   for (PartState* part : trained) {
-    const std::string prefix = part == parts_.data() ? "" : part->name() + "/";
-    const double norm = std::sqrt(control[NormSlot(*part)]) / scale;
-    result.metrics[prefix + "grad_norm"] = norm;
-    result.metrics[prefix + "lr"] = part->Update(step, norm, scale);
+    part->Update(step, std::sqrt(control[NormSlot(*part)]), result.metrics);
   }
 }
 

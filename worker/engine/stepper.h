@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +10,6 @@
 #include "worker/engine/part_state.h"
 #include "worker/engine/phase_clock.h"
 #include "worker/engine/recipe.h"
-#include "worker/optim/loss_scale.h"
 #include "worker/parallel/sharder.h"
 
 namespace vtrain::engine {
@@ -31,13 +29,16 @@ struct StepResult {
   };
 
   Outcome outcome = Outcome::kUpdated;
-  // The recipe's, and `lr` and `grad_norm`; a part after the first has its name and "/" in front.
+  // The phases', and each trained part's `lr`, `grad_norm` and `loss_scale`. Those of a part after
+  // the first have its name and "/" in front.
   std::map<std::string, double> metrics;
   // On a GPU, an update that is still running is counted with the next step.
   std::map<std::string, double> timings;
   Requests requested;  // By any rank.
   std::vector<int64_t> non_finite_micro_batches;
 };
+
+RandomKey KeyOfMicroBatch(const v1::Train& train, int64_t step, int64_t micro_batch);
 
 // Holds a recipe's parts on the device, and takes optimiser steps. A step's result depends on its
 // number, the seed and its micro-batches, but not on how many ranks share them, or how. A recipe
@@ -63,8 +64,7 @@ class Stepper {
 
  private:
   NamedTensors SumCounts(const std::vector<data::Batch>& batches) const;
-  std::vector<parallel::Sharder::Target> Targets(const std::vector<Phase>& phases, size_t phase,
-                                                 bool last_batch) const;
+  const PartState& PartOf(const Phase& phase) const;
   void Accumulate(int64_t step, const std::vector<Phase>& phases,
                   const std::vector<data::Batch>& batches, const ControlVector& control);
   void Conclude(int64_t step, const std::vector<PartState*>& trained, const ControlVector& control,
@@ -76,7 +76,6 @@ class Stepper {
   parallel::Sharder sharder_;
   PhaseClock clock_;
   std::vector<PartState> parts_;
-  std::optional<optim::LossScale> loss_scale_;
 };
 
 }  // namespace vtrain::engine

@@ -80,7 +80,8 @@ class Trainer {
     VT_RETURN_IF_ERROR(checkpointer_.Finish());
     if (stopping_) return absl::CancelledError(absl::StrCat("stopped after step ", step_));
     report::Enter(v1::ACTIVITY_EXPORTING);
-    return writer_ && step_ > 0 ? writer_->ExportModel(context_.recipe, step_) : absl::OkStatus();
+    if (!writer_ || step_ == 0) return absl::OkStatus();
+    return writer_->ExportModel(context_.recipe, step_, context_.group.device(), context_.programs);
   }
 
  private:
@@ -256,6 +257,8 @@ absl::Status Train(const TrainingContext& context) {
   VT_ASSIGN_OR_RETURN(const auto planner,
                       dataset::Planner::Create(context.spec, start.catalogs.train.items()));
   report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);
+  VT_RETURN_IF_ERROR(
+      LoadFrozenModels(context.recipe, context.group.device(), context.stop_requested));
   return Trainer(context, start, *planner).Run(start.checkpoint_step);
 }
 

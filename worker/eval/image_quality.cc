@@ -9,10 +9,9 @@ namespace {
 
 at::Tensor Blur(at::Tensor x) {
   constexpr int64_t kCentre = kSsimWindow / 2;
-  constexpr double kDeviation = 1.5;
   std::array<double, kSsimWindow> weights{};
   for (int64_t i = 0; i < kSsimWindow; ++i) {
-    weights[i] = std::exp(-0.5 * std::pow(static_cast<double>(i - kCentre) / kDeviation, 2));
+    weights[i] = std::exp(-0.5 * std::pow(static_cast<double>(i - kCentre) / kSsimDeviation, 2));
   }
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
   for (const int64_t axis : {1, 2}) {
@@ -27,12 +26,13 @@ at::Tensor Blur(at::Tensor x) {
 }  // namespace
 
 at::Tensor Psnr(const at::Tensor& a, const at::Tensor& b) {
-  return -10 * (a.to(at::kDouble) - b).square().flatten(1).mean(1).clamp_min(1e-10).log10();
+  return (-10 * (a.to(at::kDouble) - b).square().flatten(1).mean(1).log10())
+      .clamp_max(kLargestPsnr);
 }
 
 at::Tensor Ssim(const at::Tensor& a, const at::Tensor& b) {
-  constexpr double kLuminance = 0.01 * 0.01;
-  constexpr double kContrast = 0.03 * 0.03;
+  constexpr double kLuminance = kSsimK1 * kSsimK1;
+  constexpr double kContrast = kSsimK2 * kSsimK2;
   const at::Tensor x = a.to(at::kDouble);
   const at::Tensor y = b.to(at::kDouble);
   const at::Tensor mean_x = Blur(x);

@@ -27,17 +27,6 @@ struct Rows {
   int64_t channels;
 };
 
-#define VT_INLINE_LAMBDA __attribute__((always_inline))
-
-VT_INLINE float Norm(const float* x, int64_t channels) {
-  Floats squares{};
-  ForEachVector(channels, [&](int64_t c, int64_t n) VT_INLINE_LAMBDA {
-    const Floats v = Load(x + c, n);
-    squares += v * v;
-  });
-  return std::sqrt(Sum(squares));
-}
-
 VT_INLINE void ForwardRow(const float* x, const float* gamma, int64_t channels, float* y) {
   const float scale =
       std::sqrt(static_cast<float>(channels)) / std::max(Norm(x, channels), kSmallestNorm);

@@ -1,6 +1,7 @@
 // Eight floats at a time, in the compiler's portable vector types.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -12,6 +13,7 @@
 #define VT_VECTORISED_WIDE \
   __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #define VT_INLINE [[gnu::always_inline]] inline
+#define VT_INLINE_LAMBDA __attribute__((always_inline))
 
 // Vectors never cross a real call, so their calling convention does not matter.
 #pragma GCC diagnostic ignored "-Wpsabi"
@@ -64,6 +66,15 @@ VT_INLINE void ForEachVector(int64_t size, const Body& body) {
   int64_t offset = 0;
   for (; offset + kLanes <= size; offset += kLanes) body(offset, kLanes);
   if (offset < size) body(offset, size - offset);
+}
+
+VT_INLINE float Norm(const float* x, int64_t channels) {
+  Floats squares{};
+  ForEachVector(channels, [&](int64_t c, int64_t n) VT_INLINE_LAMBDA {
+    const Floats v = Load(x + c, n);
+    squares += v * v;
+  });
+  return std::sqrt(Sum(squares));
 }
 
 }  // namespace vtrain::kernels

@@ -3,6 +3,7 @@
 #include "worker/kernels/cpu_conv.h"
 #include "worker/kernels/cpu_depthwise_conv.h"
 #include "worker/kernels/cpu_norm_silu.h"
+#include "worker/kernels/cpu_unit_distance.h"
 #include "worker/kernels/portable_conv.h"
 #include "worker/kernels/reference.h"
 
@@ -49,6 +50,13 @@ at::Tensor DepthwiseConv3d(const at::Tensor& x, const at::Tensor& weight) {
               "DepthwiseConv3d: input ", x.sizes(), " does not fit weight ", weight.sizes());
   if (!SuitsCpuKernels(x)) return reference::DepthwiseConv3d(x, weight);
   return CpuDepthwiseConv3d(Widened(x), Widened(weight)).to(x.scalar_type());
+}
+
+at::Tensor UnitDistance(const at::Tensor& a, const at::Tensor& b, const at::Tensor& weight) {
+  TORCH_CHECK(a.sizes() == b.sizes() && weight.sizes() == at::IntArrayRef(a.size(-1)),
+              "UnitDistance: ", a.sizes(), ", ", b.sizes(), " and ", weight.sizes(), " do not fit");
+  if (!SuitsCpuKernels(a)) return reference::UnitDistance(a, b, weight.detach());
+  return CpuUnitDistance(Widened(a), Widened(b), Widened(weight.detach()));
 }
 
 }  // namespace vtrain::kernels

@@ -20,4 +20,7 @@ at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma);
 // x: [B, T, H, W, C], weight: [C, 1, kT, kH, kW] of odd sizes.
 at::Tensor DepthwiseConv3d(const at::Tensor& x, const at::Tensor& weight);
 
+// a, b: [..., C], weight: [C] -> fp32 [...]. The weight gets no gradient.
+at::Tensor UnitDistance(const at::Tensor& a, const at::Tensor& b, const at::Tensor& weight);
+
 }  // namespace vtrain::kernels

@@ -29,4 +29,12 @@ at::Tensor DepthwiseConv3d(const at::Tensor& x, const at::Tensor& weight) {
       .permute({0, 2, 3, 4, 1});
 }
 
+at::Tensor UnitDistance(const at::Tensor& a, const at::Tensor& b, const at::Tensor& weight) {
+  const auto unit = [](const at::Tensor& x) {
+    const at::Tensor wide = x.to(at::promote_types(x.scalar_type(), at::kFloat));
+    return wide / (at::linalg_vector_norm(wide, 2, -1, /*keepdim=*/true) + kUnitEpsilon);
+  };
+  return ((unit(a) - unit(b)).square() * weight).sum(-1);
+}
+
 }  // namespace vtrain::kernels::reference

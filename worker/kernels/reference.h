@@ -20,4 +20,10 @@ at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma);
 
 at::Tensor DepthwiseConv3d(const at::Tensor& x, const at::Tensor& weight);
 
+inline constexpr double kUnitEpsilon = 1e-10;
+
+// LPIPS's comparison: the sum over C of weight * (u(a) - u(b))^2, where u(x) is
+// x / (|x| + kUnitEpsilon). At x = 0, |x| has the gradient 0.
+at::Tensor UnitDistance(const at::Tensor& a, const at::Tensor& b, const at::Tensor& weight);
+
 }  // namespace vtrain::kernels::reference

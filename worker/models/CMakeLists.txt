@@ -1,5 +1,7 @@
 add_subdirectory(dc_ae)
 add_subdirectory(hunyuan)
+add_subdirectory(lpips)
+add_subdirectory(patch_gan)
 add_subdirectory(wan)
 add_subdirectory(wf_vae)
 vt_library(vt_models TENSOR DEPS vt_models_dc_ae vt_models_hunyuan vt_models_wan vt_models_wf_vae)

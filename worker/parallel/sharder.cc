@@ -38,6 +38,8 @@ ShardedModule& Sharder::Place(nn::Module& module) {
 }
 
 void Sharder::Begin() {
+  // Autograd would otherwise run a GPU's backward, and so its collectives, on its own thread.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   for (ShardedModule& module : modules_) {
     for (Unit& unit : module.units()) {
       if (unit.resident() && unit.share_size() > 0) unit.StartGather();
@@ -107,8 +109,6 @@ void Sharder::Backward(const at::Tensor& loss, const std::vector<Target>& target
       }
     }
   }
-  // Autograd would otherwise run a GPU's backward, and so these collectives, on its own thread.
-  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   if (loss.requires_grad() && !inputs.empty()) {
     torch::autograd::backward({loss}, {}, /*retain_graph=*/false, /*create_graph=*/false, inputs);
   }

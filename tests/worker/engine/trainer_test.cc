@@ -55,12 +55,11 @@ class Spoiler final : public Recipe {
   std::map<std::string, int64_t> Counts(const data::Batch& batch) const override {
     return inner_.Counts(batch);
   }
-  std::vector<std::string> MetricNames() const override { return inner_.MetricNames(); }
-  std::vector<std::string> ScoreNames() const override { return inner_.ScoreNames(); }
+  std::vector<Score> Scores() const override { return inner_.Scores(); }
   Evaluation Evaluate(const data::Batch& batch) override { return inner_.Evaluate(batch); }
   absl::Status Export(FileSystem& files, const fs::path& folder,
-                      const PartWeights& weights) override {
-    return inner_.Export(files, folder, weights);
+                      const ExportInputs& inputs) override {
+    return inner_.Export(files, folder, inputs);
   }
 
  private:

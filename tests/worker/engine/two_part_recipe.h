@@ -24,16 +24,21 @@ class TwoPartRecipe final : public engine::Recipe {
   }
 
   std::vector<engine::Part> Parts() override {
-    return {{"first", &first, optimizer}, {"second", &second, optimizer}};
+    return {{"first", &first, optimizer},
+            {.name = "second",
+             .module = &second,
+             .optimizer = optimizer,
+             .auxiliary = true,
+             .updates_until = [](int64_t step) { return step / 2; },
+             .running_mean_decays = {{"loss", 0.75}}}};
   }
   std::vector<engine::Phase> Phases(int64_t step) const override {
-    if (step % 2 == 1) return {{"a", {"first"}}};
-    return {{"a", {"first"}}, {"b", {"second"}}};
+    if (step % 2 == 1) return {{"a", "first", {"loss"}}};
+    return {{"a", "first", {"loss"}}, {"b", "second", {"loss"}}};
   }
   std::map<std::string, int64_t> Counts(const data::Batch& /*batch*/) const override {
     return {{"batches", 1}};
   }
-  std::vector<std::string> MetricNames() const override { return {"loss"}; }
   engine::Loss ComputeLoss(const engine::LossInputs& inputs) override {
     const at::Tensor other = inputs.phase.name == "a" ? inputs.batch.at("scale") : second.x.value;
     const at::Tensor loss =
@@ -45,10 +50,10 @@ class TwoPartRecipe final : public engine::Recipe {
   absl::StatusOr<engine::PartWeights> InitialWeights(const Cancelled& /*cancelled*/) override {
     return engine::PartWeights();
   }
-  std::vector<std::string> ScoreNames() const override { return {}; }
+  std::vector<engine::Score> Scores() const override { return {}; }
   engine::Evaluation Evaluate(const data::Batch& /*batch*/) override { return {}; }
   absl::Status Export(FileSystem& /*files*/, const std::filesystem::path& /*folder*/,
-                      const engine::PartWeights& /*weights*/) override {
+                      const engine::ExportInputs& /*inputs*/) override {
     return absl::OkStatus();
   }
 

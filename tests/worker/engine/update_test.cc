@@ -130,6 +130,41 @@ TEST_F(UpdateTest, TheLossScaleFallsUntilGradientsFitFp16AndIsThenUndone) {
   });
 }
 
+TEST_F(UpdateTest, EachPartHasItsOwnLossScale) {
+  train_.set_precision(v1::PRECISION_FP16);
+  OnRanks(1, [](Stepper& stepper, const auto&) {
+    // The first part's gradient is 0.25, and the second's 2.
+    EXPECT_EQ(stepper.Run(2, Scale(0.25)).outcome, Outcome::kScaleLowered);
+    EXPECT_EQ(stepper.Run(4, Scale(0.25)).outcome, Outcome::kScaleLowered);
+    EXPECT_EQ(ValueOf(stepper, 0), 2);
+    const StepResult result = stepper.Run(6, Scale(0.25));
+    EXPECT_EQ(result.metrics.at("loss_scale"), 65536);
+    EXPECT_EQ(result.metrics.at("second/loss_scale"), 16384);
+    EXPECT_EQ(result.metrics.at("second/grad_norm"), 2);
+    EXPECT_EQ(stepper.Counters().at("second/loss_scale"), 16384);
+  });
+}
+
+TEST_F(UpdateTest, AScheduleSpansItsOwnPartsUpdates) {
+  train_.set_steps(8);
+  optimizer_.set_schedule(v1::SCHEDULE_LINEAR);
+  OnRanks(1, [](Stepper& stepper, const auto&) {
+    for (int step = 1; step < 8; ++step) stepper.Run(step, Scale(1));
+    const StepResult last = stepper.Run(8, Scale(1));
+    EXPECT_DOUBLE_EQ(last.metrics.at("lr"), 0.5 / 8);
+    EXPECT_DOUBLE_EQ(last.metrics.at("second/lr"), 0.5 / 4);
+  });
+}
+
+TEST_F(UpdateTest, ARunningMeanFollowsItsPartsUpdates) {
+  OnRanks(2, [](Stepper& stepper, const auto&) {
+    stepper.Run(1, Scale(1));
+    EXPECT_EQ(stepper.parts()[1].running_means().at("loss"), 0);
+    const double loss = stepper.Run(2, Scale(1)).metrics.at("loss");
+    EXPECT_DOUBLE_EQ(stepper.parts()[1].running_means().at("loss"), loss / 4);
+  });
+}
+
 TEST_F(UpdateTest, OneChangedBitInAReplicaNamesItsRank) {
   OnRanks(3, [](Stepper& stepper, const parallel::Group& group) {
     EXPECT_EQ(CheckReplicas(stepper, group), absl::OkStatus());

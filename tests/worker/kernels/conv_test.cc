@@ -1,6 +1,7 @@
 #include <random>
 
 #include <gtest/gtest.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include "tests/support/tensors.h"
 #include "worker/kernels/ops.h"
@@ -57,6 +58,19 @@ TEST(Conv3d, StridedInTime) {
 }
 
 TEST(Conv3d, Pointwise) { ExpectMatchesReference({{2, 3, 4, 5, 6}, {7, 6, 1, 1, 1}, {}}); }
+
+TEST(Conv3d, TheGradientOfItsInputCanBeDifferentiated) {
+  const ConvGeometry geometry{.stride = {1, 2, 2}, .pad_before = {2, 1, 1}, .pad_after = {0, 1, 1}};
+  const auto input_gradient = [&](auto conv) {
+    return [=](const std::vector<at::Tensor>& t) {
+      const at::Tensor y = conv(t[0], t[1], {}, geometry);
+      return torch::autograd::grad({y.sin().sum()}, {t[0]}, {}, true, /*create_graph=*/true)[0];
+    };
+  };
+  at::manual_seed(1);
+  test::ExpectSameForwardAndBackward(input_gradient(Conv3d), input_gradient(reference::Conv3d),
+                                     {at::randn({2, 3, 7, 6, 5}), at::randn({9, 5, 3, 3, 3}) / 10});
+}
 
 TEST(Conv3d, RandomGeometries) {
   std::mt19937 random(7);

@@ -1,1 +1,2 @@
-vt_library(vt_recipes_autoencoder TENSOR DEPS vt_engine vt_models)
+vt_library(vt_recipes_autoencoder TENSOR
+           DEPS vt_engine vt_models vt_models_lpips vt_models_patch_gan)

@@ -1,6 +1,10 @@
 #include "worker/recipes/autoencoder/clip_shapes.h"
 
+#include <algorithm>
+
+#include "common/spec_data.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "worker/dataset/plan/planner.h"
 
 namespace vtrain::recipes::autoencoder {
@@ -15,10 +19,25 @@ absl::Status CheckSize(std::string_view key, int64_t value, int64_t first, int64
                  value < first ? absl::StrCat(first) : absl::StrCat(below, " or ", below + period));
 }
 
+absl::Status CheckFits(const Perceptual& network, media::FrameSize size) {
+  if (std::min(size.height, size.width) >= network.smallest_side()) return absl::OkStatus();
+  return Invalid(network.key(), ": needs frames of at least ", network.smallest_side(),
+                 " pixels a side, not ", size.width, "x", size.height);
+}
+
+absl::Status CheckFits(const Adversary& adversary, const dataset::BatchShape& shape) {
+  const kernels::Triple clip{shape.frames, shape.size.height, shape.size.width};
+  if (shape.clips * adversary.network().LogitsPerClip(clip) > 1) return absl::OkStatus();
+  return Invalid(Adversary::kKey, ".layers: ", adversary.options().layers(),
+                 " reduce a micro-batch of ", Counted(shape.frames, "frame"), " of ",
+                 shape.size.width, "x", shape.size.height,
+                 " to one value, which cannot be normalised; use fewer");
+}
+
 }  // namespace
 
-absl::Status CheckShapes(const v1::JobSpec& spec,
-                         models::VideoAutoencoder::Compression compression) {
+absl::Status CheckShapes(const v1::JobSpec& spec, models::VideoAutoencoder::Compression compression,
+                         const std::deque<Perceptual>& networks, const Adversary* adversary) {
   const auto check = [&](const std::string& prefix, int64_t frames, media::FrameSize size) {
     if (frames > 1) {
       VT_RETURN_IF_ERROR(
@@ -32,11 +51,19 @@ absl::Status CheckShapes(const v1::JobSpec& spec,
   if (const v1::Clip& clip = data.clip(); clip.has_frames()) {
     VT_RETURN_IF_ERROR(check("data.clip.", clip.frames(), {clip.height(), clip.width()}));
   }
+  for (const Perceptual& network : networks) {
+    if (!spec::HasValidation(data)) break;
+    VT_RETURN_IF_ERROR(CheckFits(network, {data.clip().height(), data.clip().width()}));
+  }
   VT_ASSIGN_OR_RETURN(const auto shapes, dataset::BatchShapes(spec));
   for (const dataset::BatchShape& shape : shapes) {
     const std::string prefix = data.has_bucket_config() ? "data.bucket_config: " + shape.name + ": "
                                                         : "data.length_step: ";
     VT_RETURN_IF_ERROR(check(prefix, shape.frames, shape.size));
+    if (spec.autoencoder().loss().perceptual_weight() > 0) {
+      VT_RETURN_IF_ERROR(CheckFits(networks.front(), shape.size));
+    }
+    if (adversary != nullptr) VT_RETURN_IF_ERROR(CheckFits(*adversary, shape));
   }
   return absl::OkStatus();
 }

@@ -20,7 +20,12 @@ struct Posterior {
   at::Tensor log_variance;
 };
 
-at::Tensor NegativeLogLikelihood(const at::Tensor& video, const at::Tensor& reconstruction,
-                                 const v1::AutoencoderLoss& options);
+at::Tensor PixelError(const at::Tensor& video, const at::Tensor& reconstruction,
+                      v1::PixelError kind);
+
+// The scalar `value`, as a function of `input` whose gradient is already known. It stands in for a
+// network that has been differentiated against a detached copy of `input`.
+at::Tensor WithGradient(const at::Tensor& value, const at::Tensor& input,
+                        const at::Tensor& gradient);
 
 }  // namespace vtrain::recipes::autoencoder

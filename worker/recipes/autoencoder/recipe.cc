@@ -1,46 +1,86 @@
 #include "worker/recipes/autoencoder/recipe.h"
 
 #include <algorithm>
+#include <deque>
+#include <optional>
 #include <utility>
 
+#include "common/pattern.h"
 #include "common/status.h"
 #include "worker/checkpoint/hub.h"
-#include "worker/checkpoint/pretrained.h"
-#include "worker/checkpoint/tensor_match.h"
-#include "worker/eval/image_quality.h"
-#include "worker/models/registry.h"
 #include "worker/recipes/autoencoder/clip_shapes.h"
-#include "worker/recipes/autoencoder/loss.h"
+#include "worker/recipes/autoencoder/latent_statistics.h"
 #include "worker/recipes/autoencoder/model_spec.h"
+#include "worker/recipes/autoencoder/objective.h"
+#include "worker/recipes/autoencoder/scores.h"
 
 namespace vtrain::recipes::autoencoder {
 namespace {
 
 constexpr const char* kPart = "autoencoder";
 
-at::Tensor ToSignedUnit(const at::Tensor& pixels) { return pixels.to(at::kFloat) / 127.5 - 1; }
+bool Never() { return false; }
+
+// The VGG comes first.
+std::deque<Perceptual> NetworksOf(const v1::Lpips& lpips) {
+  std::deque<Perceptual> networks;
+  if (lpips.has_vgg()) networks.emplace_back(models::Lpips::Network::kVgg, lpips.vgg());
+  if (lpips.has_alex()) networks.emplace_back(models::Lpips::Network::kAlex, lpips.alex());
+  return networks;
+}
 
 class AutoencoderRecipe final : public engine::Recipe {
  public:
   AutoencoderRecipe(v1::JobSpec spec, std::unique_ptr<models::VideoAutoencoder> model)
-      : spec_(std::move(spec)), model_(std::move(model)) {}
+      : spec_(std::move(spec)),
+        options_(spec_.autoencoder()),
+        model_(std::move(model)),
+        model_shapes_(engine::ShapesOf(*model_)),
+        codec_{*model_, engine::ComputeType(spec_.train().precision())},
+        networks_(NetworksOf(options_.lpips())),
+        adversary_(options_.has_discriminator()
+                       ? std::make_unique<Adversary>(options_.discriminator(), codec_.type)
+                       : nullptr),
+        objective_(options_, codec_, options_.lpips().has_vgg() ? &networks_.front() : nullptr,
+                   adversary_.get()) {}
 
-  std::vector<engine::Part> Parts() override { return {{kPart, model_.get(), spec_.optimizer()}}; }
+  absl::Status CheckClips() const {
+    return CheckShapes(spec_, model_->compression(), networks_, adversary_.get());
+  }
+
+  std::vector<engine::Part> Parts() override {
+    std::vector<engine::Part> parts{{kPart, model_.get(), spec_.optimizer()}};
+    if (!adversary_) return parts;
+    if (adversary_->alternates()) {
+      parts.front().updates_until = [this](int64_t step) {
+        return step - adversary_->UpdatesUntil(step);
+      };
+    }
+    parts.push_back(adversary_->Part());
+    return parts;
+  }
+
+  std::vector<engine::FrozenModel> FrozenModels() override {
+    std::vector<engine::FrozenModel> models;
+    models.reserve(networks_.size());
+    for (Perceptual& network : networks_) models.push_back(network.Model());
+    return models;
+  }
 
   absl::Status CheckWeights() override {
-    if (checkpoint::IsHubName(source())) return absl::OkStatus();
-    return InitialWeights([] { return false; }).status();
+    for (Perceptual& network : networks_) VT_RETURN_IF_ERROR(network.CheckWeights());
+    return ReadWeights(Never, /*download=*/false).status();
   }
 
   absl::StatusOr<engine::PartWeights> InitialWeights(const Cancelled& cancelled) override {
-    if (source().empty()) return engine::PartWeights();
-    VT_ASSIGN_OR_RETURN(const auto weights, ReadModelWeights(spec_.autoencoder().model(), *model_,
-                                                             Parts().front().Shapes(), cancelled));
-    return engine::PartWeights{{kPart, weights}};
+    return ReadWeights(cancelled, /*download=*/true);
   }
 
-  std::vector<engine::Phase> Phases(int64_t /*step*/) const override {
-    return {{"reconstruct", {kPart}}};
+  std::vector<engine::Phase> Phases(int64_t step) const override {
+    const engine::Phase own{"reconstruct", kPart, objective_.Metrics(step)};
+    if (!adversary_ || !adversary_->IsTrained(step)) return {own};
+    if (adversary_->alternates()) return {adversary_->Phase()};
+    return {own, adversary_->Phase()};
   }
 
   std::map<std::string, int64_t> Counts(const data::Batch& cpu_batch) const override {
@@ -48,62 +88,101 @@ class AutoencoderRecipe final : public engine::Recipe {
     return {{"clips", video.size(0)}, {"frames", video.size(0) * video.size(1)}};
   }
 
-  std::vector<std::string> MetricNames() const override { return {"loss", "nll", "kl"}; }
-
   engine::Loss ComputeLoss(const engine::LossInputs& inputs) override {
-    const v1::AutoencoderLoss& options = spec_.autoencoder().loss();
     const at::Tensor video = ToSignedUnit(inputs.batch.at("video"));
-    const Posterior posterior(Encode(video));
-    const at::Tensor reconstruction =
-        Decode(posterior.Sample(inputs.NoiseLike(posterior.mean, "posterior")));
-    const at::Tensor nll =
-        NegativeLogLikelihood(video, reconstruction, options) / inputs.totals.at("frames");
-    const at::Tensor kl = posterior.KlDivergence() / inputs.totals.at("clips");
-    const at::Tensor loss = nll + options.kl_weight() * kl;
-    return {loss, {{"loss", loss}, {"nll", nll}, {"kl", kl}}};
+    if (inputs.phase.trained_part == kPart) return objective_.Loss(inputs, video);
+    if (adversary_->alternates()) adversary_->Show(objective_.Reconstruct(inputs, video));
+    return adversary_->Loss(inputs, video);
   }
 
-  std::vector<std::string> ScoreNames() const override {
-    if (FitsSsim()) return {"psnr", "ssim"};
-    return {"psnr"};
+  std::vector<engine::Score> Scores() const override {
+    return ScoresOf(spec_.data().clip(), networks_);
   }
 
   engine::Evaluation Evaluate(const data::Batch& batch) override {
-    const at::Tensor& pixels = batch.at("video");
-    const at::Tensor decoded = Decode(Posterior(Encode(ToSignedUnit(pixels))).mean);
-    const at::Tensor original = pixels[0].to(at::kFloat) / 255;
-    const at::Tensor reconstruction = (decoded[0].clamp(-1, 1) + 1) / 2;
-    engine::Evaluation evaluation{
-        .scores = {{"psnr", eval::Psnr(original, reconstruction).mean()}},
-        .sample = at::cat({pixels[0], (reconstruction * 255).round().to(at::kByte)}, 2)};
-    if (FitsSsim()) evaluation.scores["ssim"] = eval::Ssim(original, reconstruction).mean();
-    return evaluation;
+    return EvaluateClip(codec_, networks_, batch.at("video"));
   }
 
   absl::Status Export(FileSystem& files, const std::filesystem::path& folder,
-                      const engine::PartWeights& weights) override {
-    return WriteModel(files, folder, spec_.autoencoder().model(), *model_, weights.at(kPart),
-                      std::nullopt);
+                      const engine::ExportInputs& inputs) override {
+    engine::NamedTensors weights = inputs.weights.at(kPart);
+    weights.erase(Objective::kLogVariance);
+    std::optional<models::LatentStatistics> statistics;
+    if (options_.latent_clips() > 0 && !KeepsPublishedEncoder()) {
+      v1::Model same = options_.model();
+      VT_ASSIGN_OR_RETURN(const auto unsharded, BuildModel(same, &options_.model()));
+      auto measured =
+          MeasureLatents({*unsharded, codec_.type}, weights, inputs, options_.latent_clips());
+      // They are not worth a model.
+      if (measured.ok())
+        statistics = *std::move(measured);
+      else
+        inputs.notice(
+            absl::StrCat("latents_mean and latents_std were not measured, and do not "
+                         "describe this model: ",
+                         measured.status().message()));
+    }
+    return WriteModel(files, folder, options_.model(), *model_, std::move(weights), statistics);
   }
 
  private:
-  const std::string& source() const { return spec_.autoencoder().model().from(); }
-
-  bool FitsSsim() const {
-    return std::min(spec_.data().clip().height(), spec_.data().clip().width()) >= eval::kSsimWindow;
+  absl::StatusOr<engine::PartWeights> ReadWeights(const Cancelled& cancelled, bool download) {
+    const auto wanted = [&](const std::string& from) {
+      return !from.empty() && (download || !checkpoint::IsHubName(from));
+    };
+    engine::PartWeights weights;
+    if (wanted(options_.model().from())) {
+      VT_ASSIGN_OR_RETURN(weights[kPart],
+                          ReadModelWeights(options_.model(), *model_, model_shapes_, cancelled));
+    }
+    if (wanted(options_.discriminator().from())) {
+      VT_ASSIGN_OR_RETURN(weights[Adversary::kPart], adversary_->ReadWeights(cancelled));
+    }
+    return weights;
   }
 
-  // Only the model runs in the job's precision; the posterior and the loss are in fp32.
-  at::Tensor Encode(const at::Tensor& video) const {
-    return model_->Encode(video.to(engine::ComputeType(spec_.train().precision()))).to(at::kFloat);
-  }
-  at::Tensor Decode(const at::Tensor& latent) const {
-    return model_->Decode(latent.to(engine::ComputeType(spec_.train().precision()))).to(at::kFloat);
+  // Then other models rely on the statistics that came with it.
+  bool KeepsPublishedEncoder() const {
+    return !options_.model().from().empty() &&
+           std::ranges::all_of(model_shapes_, [&](const auto& entry) {
+             return !InEncoder(entry.first) || MatchesAny(spec_.optimizer().freeze(), entry.first);
+           });
   }
 
   v1::JobSpec spec_;
+  const v1::Autoencoder& options_;
   std::unique_ptr<models::VideoAutoencoder> model_;
+  checkpoint::NamedShapes model_shapes_;  // Without the objective's own parameter.
+  Codec codec_;
+  std::deque<Perceptual> networks_;
+  std::unique_ptr<Adversary> adversary_;
+  Objective objective_;
 };
+
+// As patterns in the spec, so that the engine's rules for frozen parameters hold for it too.
+void FreezeEncoder(models::VideoAutoencoder& model, v1::Optimizer& optimizer) {
+  for (const nn::NamedParameter& named : model.Parameters()) {
+    if (!InEncoder(named.name) || MatchesAny(optimizer.freeze(), named.name)) continue;
+    optimizer.add_freeze(named.name.substr(0, named.name.find('.')) + ".*");
+  }
+}
+
+absl::Status CheckLosses(const v1::JobSpec& spec, const models::VideoAutoencoder& model) {
+  const v1::Autoencoder& options = spec.autoencoder();
+  const std::string& name = options.model().architecture();
+  if (options.loss().kl_weight() > 0 && !model.variational()) {
+    return Invalid("autoencoder.loss.kl_weight: must be 0, since ", name, " has no posterior");
+  }
+  if (options.loss().wavelet_weight() > 0 && !model.has_bands()) {
+    return Invalid("autoencoder.loss.wavelet_weight: ", name, " predicts no wavelet bands");
+  }
+  if (options.discriminator().adaptive() &&
+      MatchesAny(spec.optimizer().freeze(), model.last_layer())) {
+    return Invalid("autoencoder.discriminator.adaptive: needs the gradient of ", model.last_layer(),
+                   ", which is frozen; set it to false");
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -112,8 +191,11 @@ absl::StatusOr<std::unique_ptr<engine::Recipe>> Create(v1::JobSpec& spec,
   VT_ASSIGN_OR_RETURN(auto model,
                       BuildModel(*spec.mutable_autoencoder()->mutable_model(),
                                  resumed == nullptr ? nullptr : &resumed->autoencoder().model()));
-  VT_RETURN_IF_ERROR(CheckShapes(spec, model->compression()));
-  return std::make_unique<AutoencoderRecipe>(spec, std::move(model));
+  if (spec.autoencoder().freeze_encoder()) FreezeEncoder(*model, *spec.mutable_optimizer());
+  VT_RETURN_IF_ERROR(CheckLosses(spec, *model));
+  auto recipe = std::make_unique<AutoencoderRecipe>(spec, std::move(model));
+  VT_RETURN_IF_ERROR(recipe->CheckClips());
+  return recipe;
 }
 
 }  // namespace vtrain::recipes::autoencoder

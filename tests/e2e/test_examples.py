@@ -1,0 +1,86 @@
+"""Each example, with only its sizes and the places of its weights changed."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from diffusers import AutoencoderKLWan
+from plain_gan import seeded_lpips
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+DC_AE = {
+    "latent_channels": 8,
+    "width_list": [8, 16, 32],
+    "block_type": ["ResBlock", "ResBlock", "EViTS5_GLU"],
+    "encoder_depth_list": [1, 1, 1],
+    "decoder_depth_list": [1, 1, 1],
+    "temporal_downsample": [True, True],
+}
+
+
+@pytest.fixture
+def run(workspace, tmp_path):
+    """Runs an example, and returns the lines of its steps."""
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    shutil.copytree(tmp_path / "clips", tmp_path / "data/videos")
+    (tmp_path / "data/train.csv").write_text("path,text\nvideos/a.mp4,one\nvideos/b.mp4,two\n")
+    _, vgg = seeded_lpips("vgg", tmp_path)
+    shutil.copy(vgg["heads"], tmp_path / "data")
+    small = (
+        *("resources={workers: 2, threads: 1}", f"autoencoder.lpips.vgg.from={vgg['from']}"),
+        *("data.validation_split=0", "data.validation=[{path: ../held-out}]", "eval.max_clips=1"),
+        *("data.clip.height=16", "data.clip.width=48", "autoencoder.latent_clips=2"),
+    )
+
+    def train(name, *overrides):
+        flags = [f"--set={override}" for override in (*small, *overrides)]
+        workspace.vtctl("run", f"examples/{name}.yaml", *flags)
+        assert "val/lpips_vgg" in workspace.metrics(f"runs/{name}")[-1]
+        return [line for line in workspace.metrics(f"runs/{name}") if "loss" in line]
+
+    return train
+
+
+def test_every_example_is_tried():
+    tried = {"open-sora-stage-1", "open-sora-stage-2", "mindspeed-wf-vae", "wan-decoder"}
+    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == tried | {"demo"}
+
+
+def test_open_soras_two_stages(run, workspace):
+    short = ("data.clip.frames=8", "train.epochs=4")
+    first = run("open-sora-stage-1", *short, f"autoencoder.model.config={json.dumps(DC_AE)}")
+    assert all(line["perceptual"] > 0 and "kl" not in line for line in first)
+    second = run("open-sora-stage-2", *short, "autoencoder.discriminator.width=2")
+    assert all(line["adversarial_weight"] > 0 < line["discriminator/loss"] for line in second)
+    ended = workspace.metrics("runs/open-sora-stage-1")[-1]
+    began = workspace.metrics("runs/open-sora-stage-2")[0]
+    assert began["val/psnr"] == ended["val/psnr"]
+
+
+def test_mindspeeds_wf_vae(run):
+    widths = ("base_channels", "encoder_energy_flow_hidden_size", "decoder_energy_flow_hidden_size")
+    steps = run(
+        "mindspeed-wf-vae",
+        *(f"autoencoder.model.config.{key}=8" for key in widths),
+        *("data.clip.frames=5", "autoencoder.discriminator.width=2"),
+        *("autoencoder.loss.wavelet_weight=0.1", "resources.workers=1", "train.epochs=2"),
+    )
+    assert ["nll" in line for line in steps] == [True, False, True, False]
+    for line in steps[::2]:
+        terms = {"nll": 1, "kl": 1e-6, "wavelet": 0.1, "adversarial": line["adversarial_weight"]}
+        assert line["loss"] == pytest.approx(sum(line[n] * w for n, w in terms.items()), rel=1e-5)
+
+
+def test_the_wan_decoder(run, tmp_path):
+    base = AutoencoderKLWan(base_dim=4, num_res_blocks=1)
+    base.save_pretrained(tmp_path / "base")
+    steps = run(
+        "wan-decoder",
+        *("autoencoder.model.from=../base", "data.clip.frames=5", "train.steps=2"),
+        *("autoencoder.discriminator.width=2", "autoencoder.discriminator.generator_start_step=2"),
+    )
+    assert ["adversarial" in line for line in steps] == [False, True]
+    tuned = AutoencoderKLWan.from_pretrained(tmp_path / "runs/wan-decoder/final")
+    assert tuned.config.latents_std == base.config.latents_std
+    assert tuned.encoder.conv_in.weight.equal(base.encoder.conv_in.weight)

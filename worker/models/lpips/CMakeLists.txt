@@ -1,0 +1,1 @@
+vt_library(vt_models_lpips TENSOR DEPS vt_nn)
