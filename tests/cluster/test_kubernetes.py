@@ -137,7 +137,7 @@ def test_a_half_placed_gang_says_why_and_queues_again_uncharged(release):
     queued = release.await_state(job, "QUEUED")
     assert queued["message"].startswith("it was not placed within 8s: 2 of its 3 pods")
     assert queued["failures"] == 0
-    release.await_job(job, lambda now: now["attempt"] == 2)
+    release.await_job(job, lambda now: now["attempt"] > queued["attempt"])
     release.vtctl("cancel", job)
     release.await_state(job, "CANCELLED")
     release.await_nothing_left()
