@@ -57,10 +57,12 @@ def from_git_url(tmp_path_factory, build):
 @pytest.fixture(scope="session")
 def from_conda(tmp_path_factory, build):
     folder = tmp_path_factory.mktemp("conda")
-    run(CHECKOUT / "dev", "conda")
+    channel = os.environ.get("VT_CONDA_CHANNEL")  # To check a package that is already built.
+    if channel is None:
+        run(CHECKOUT / "dev", "conda")
+        channel = (CHECKOUT / "build/conda").as_uri()
     assert not list(CHECKOUT.glob("build/conda/bld/*/work/build"))
-    shutil.copytree(CHECKOUT / "build/conda", folder / "channel")
-    channels = ["--override-channels", "-c", (folder / "channel").as_uri(), "-c", "conda-forge"]
+    channels = ["--override-channels", "-c", channel, "-c", "conda-forge"]
     create = [os.environ["VT_CONDA_CLIENT"], "create", "--yes", "--quiet", *channels]
     run(*create, "--prefix", folder / "prefix", f"vtrain={VERSION}=cpu*")
     return folder / "prefix"
