@@ -58,7 +58,7 @@ install_programs() {
     cmake --install "$BUILD" --prefix "$prefix" --component "$name" >/dev/null
   done
   for name in "${names[@]}"; do
-    cmake -DPROGRAM="$prefix/bin/$name" -P cmake/UseInstalledLibraries.cmake
+    cmake -DPROGRAM="$prefix/bin/$name" -P cmake/UseInstalledLibraries.cmake >/dev/null
   done
   say "Installed ${names[*]} into $prefix/bin"
 }

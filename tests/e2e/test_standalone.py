@@ -119,6 +119,12 @@ def test_a_task_that_still_waits_stops_on_sigterm(workspace):
     assert "stopped before training" in workspace.finish(first, code=75).stderr
 
 
+def test_a_first_node_that_knows_itself_only_as_loopback_is_refused(workspace):
+    workspace.environment["MASTER_ADDR"] = "LOCALHOST"  # To vtrain, a name like any other.
+    [first] = srun(workspace, ranks=[0])
+    assert "which the others cannot reach" in workspace.finish(first, code=2).stderr
+
+
 def test_a_port_in_use_is_named(workspace):
     with socket.create_server(("127.0.0.2", 0)) as other:
         port = other.getsockname()[1]

@@ -42,10 +42,13 @@ def test_a_bad_job_fails_at_once(slurm):
     assert slurm.output().count("autoencoder.model.architecture") == 1
 
 
-def test_a_cancelled_job_saves_and_stays_cancelled(slurm, workspace):
+def test_scancel_saves_and_the_job_stays_cancelled(slurm, workspace):
     job = slurm.submit(*ENDLESS)
     workspace.wait_until(workspace.losses)
+    slurm.run("scancel", "--signal=USR1", job)
+    workspace.wait_until(lambda: "Saved " in slurm.output())
+    assert slurm.show(job)["JobState"] == "RUNNING"
     slurm.run("scancel", job)
     assert slurm.await_state(job, "CANCELLED")["Restarts"] == "0"
-    saved = [path.name for path in workspace.folder.glob("run/checkpoints/step-*")]
-    assert saved == [f"step-{len(workspace.losses()):08}"], slurm.output()
+    newest = max(path.name for path in workspace.folder.glob("run/checkpoints/step-*"))
+    assert newest == f"step-{len(workspace.losses()):08}", slurm.output()
