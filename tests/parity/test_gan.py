@@ -87,8 +87,8 @@ def test_twenty_steps(build, tmp_path, real_clips, loss, options):
             scale = 1 if name == "adversarial" or "logits" in name or "lecam" in name else 0
             errors[name].append(abs(metrics[name] - value) / max(abs(value), scale, 1e-30))
 
-    # Gradients jump where rounding moves a unit across a ReLU's kink, and so do their norms, on that
-    # one step. The losses and the weights below show that such a step does no harm.
+    # Gradients jump where rounding moves a unit across a ReLU's kink, and so do their norms, on
+    # that one step. The losses and the weights below show that such a step does no harm.
     from_gradients = {"adversarial_weight", "grad_norm", "discriminator/grad_norm"}
     if "discriminator/penalty" in errors:
         from_gradients |= {"discriminator/penalty", "discriminator/loss"}

@@ -1,4 +1,4 @@
-"""The autoencoder recipe against diffusers, scikit-image and the lpips package, on random weights."""
+"""The autoencoder recipe against diffusers, scikit-image and lpips, on random weights."""
 
 import json
 import math

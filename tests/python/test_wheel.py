@@ -6,8 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import vtrain
 from vtrain.v1 import job_service_pb2 as api
+
+import vtrain
 
 
 def test_the_tests_run_on_the_wheel():

@@ -19,7 +19,7 @@ from torch.nn import functional
 
 
 def seeded_lpips(network: str, folder: Path) -> tuple[Any, dict[str, str]]:
-    """The lpips package's module, with its own heads on a random trunk, and its section of a spec."""
+    """The lpips package's module, with its own heads on a random trunk, and its part of a spec."""
     torch.manual_seed(0)
     with warnings.catch_warnings(action="ignore"):  # It calls torchvision in an old way.
         module = lpips.LPIPS(net=network, pnet_rand=True, verbose=False).requires_grad_(False)
@@ -88,7 +88,7 @@ class PlainGan:
         for batch in batches:
             with torch.set_grad_enabled(trains_model):
                 posterior, reconstruction = self._reconstruct(batch)
-            losses = {}
+            losses: dict[str, torch.Tensor] = {}
             if trains_model:
                 losses |= self._model_losses(batch.video, posterior, reconstruction, started)
                 (losses["loss"] / len(batches)).backward()
