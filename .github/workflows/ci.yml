@@ -22,4 +22,6 @@ jobs:
           persist-credentials: false
       - name: Make room for the CPU and CUDA toolchains
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/hostedtoolcache
+      - name: Allow the user namespaces in which a test builds two networks
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
