@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
-from vtrain.v1 import job_service_pb2 as api
 
 import vtrain
+from vtrain.v1 import job_service_pb2 as api
 
 
 class Service(grpc.GenericRpcHandler):

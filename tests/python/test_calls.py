@@ -4,9 +4,9 @@ import threading
 
 import grpc
 import pytest
-from vtrain.v1 import job_service_pb2 as api
 
 import vtrain
+from vtrain.v1 import job_service_pb2 as api
 
 Code = grpc.StatusCode
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import grpc
 import pytest
-from vtrain.v1 import job_service_pb2 as api
 
 import vtrain
+from vtrain.v1 import job_service_pb2 as api
 
 
 def piece(data, size=None, time=0):

@@ -10,9 +10,9 @@ import offline_wandb
 import pytest
 import wandb
 from PIL import Image
-from vtrain.v1 import job_service_pb2 as api
 
 import vtrain
+from vtrain.v1 import job_service_pb2 as api
 from vtrain.wandb import forward
 
 COMMAND = [sys.executable, Path(vtrain.__file__).parents[1] / "bin/vtrain-wandb"]

@@ -6,9 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from vtrain.v1 import job_service_pb2 as api
-
 import vtrain
+from vtrain.v1 import job_service_pb2 as api
 
 
 def test_the_tests_run_on_the_wheel():
