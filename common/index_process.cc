@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include "common/input_file.h"
 #include "common/status.h"
 #include "common/worker_exit.h"
 
@@ -11,11 +12,9 @@ namespace vtrain {
 absl::StatusOr<IndexProcess> IndexProcess::Start(const std::filesystem::path& program,
                                                  const v1::JobSpec& spec,
                                                  std::vector<std::string> flags) {
-  VT_ASSIGN_OR_RETURN(const FileDescriptor input, FileDescriptor::Anonymous());
+  VT_ASSIGN_OR_RETURN(const FileDescriptor input, InputFile(spec.SerializeAsString()));
   VT_ASSIGN_OR_RETURN(FileDescriptor output, FileDescriptor::Anonymous());
   VT_ASSIGN_OR_RETURN(FileDescriptor errors, FileDescriptor::Anonymous());
-  VT_RETURN_IF_ERROR(input.Write(spec.SerializeAsString()));
-  lseek(input.number(), 0, SEEK_SET);
   flags.insert(flags.begin(), {program, "index"});
   VT_ASSIGN_OR_RETURN(
       Subprocess process,

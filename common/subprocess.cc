@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "common/file_descriptor.h"
+#include "common/input_file.h"
 #include "common/status.h"
 
 namespace vtrain {
@@ -104,11 +105,9 @@ std::optional<ExitStatus> Subprocess::Reap(bool wait) {
 
 absl::StatusOr<Captured> RunAndCapture(std::vector<std::string> arguments, std::string_view input,
                                        const std::function<bool()>& abandoned) {
-  VT_ASSIGN_OR_RETURN(const FileDescriptor in, FileDescriptor::Anonymous());
+  VT_ASSIGN_OR_RETURN(const FileDescriptor in, InputFile(input));
   VT_ASSIGN_OR_RETURN(const FileDescriptor out, FileDescriptor::Anonymous());
   VT_ASSIGN_OR_RETURN(const FileDescriptor errors, FileDescriptor::Anonymous());
-  VT_RETURN_IF_ERROR(in.Write(input));
-  lseek(in.number(), 0, SEEK_SET);
   VT_ASSIGN_OR_RETURN(
       Subprocess child,
       Subprocess::Start({std::move(arguments), {}, in.number(), out.number(), errors.number()}));

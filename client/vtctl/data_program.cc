@@ -19,6 +19,8 @@
 #include "client/vtctl/commands.h"
 #include "client/vtctl/terminal.h"
 #include "common/file_descriptor.h"
+#include "common/input_file.h"
+#include "common/progress_bar.h"
 #include "common/status.h"
 #include "common/stop_signals.h"
 #include "common/subprocess.h"
@@ -36,10 +38,7 @@ class Bar {
     const std::lock_guard lock(mutex_);
     const Screen screen = Screen::Of(STDERR_FILENO);
     if (removed_ || !screen.is_terminal()) return;
-    constexpr int64_t kWidth = 20;
-    std::string cells(kWidth * done / std::max<int64_t>({1, done, total}), '#');
-    cells.resize(kWidth, '-');
-    const std::string line = absl::StrFormat("[%s] %d/%d", cells, done, total);
+    const std::string line = ProgressBar(done, total);
     std::cerr << absl::StrCat("\r", Truncated(line, screen.columns - 1), "\x1b[K");
     drawn_ = true;
   }
@@ -132,9 +131,7 @@ absl::Status Outcome(const std::string& program, const ExitStatus& exit,
 absl::Status RunProgram(const std::string& program, const std::vector<std::string>& arguments,
                         const google::protobuf::Message& request, google::protobuf::Message& answer,
                         const std::function<absl::Status()>& on_answer) {
-  VT_ASSIGN_OR_RETURN(const FileDescriptor input, FileDescriptor::Anonymous());
-  VT_RETURN_IF_ERROR(input.Write(request.SerializeAsString()));
-  lseek(input.number(), 0, SEEK_SET);
+  VT_ASSIGN_OR_RETURN(const FileDescriptor input, InputFile(request.SerializeAsString()));
   VT_ASSIGN_OR_RETURN(Pipe output, NewPipe());
   VT_ASSIGN_OR_RETURN(Pipe error_pipe, NewPipe());
   Command command{

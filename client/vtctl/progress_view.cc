@@ -8,6 +8,7 @@
 #include <absl/strings/str_join.h>
 
 #include "client/vtctl/job_text.h"
+#include "common/progress_bar.h"
 #include "common/text.h"
 
 namespace vtrain::vtctl {
@@ -106,10 +107,7 @@ std::string ProgressView::Bar() const {
   const int64_t total = std::max({1, total_steps_, last.number});
   const double left =
       seconds / static_cast<double>(recent_.size()) * static_cast<double>(total - last.number);
-  constexpr int64_t kWidth = 20;
-  std::string cells(std::max<int64_t>(kWidth * last.number / total, 0), '#');
-  cells.resize(kWidth, '-');
-  return absl::StrFormat("[%s] %d/%d  loss %s  %.1f clips/s  %s left", cells, last.number, total,
+  return absl::StrFormat("%s  loss %s  %.1f clips/s  %s left", ProgressBar(last.number, total),
                          NumberText(last.loss), clips / seconds, DurationText(left));
 }
 

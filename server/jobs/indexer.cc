@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/file_system.h"
+#include "common/progress_bar.h"
 #include "common/status.h"
 
 namespace vtrain::server {
@@ -47,10 +48,7 @@ std::map<std::string, std::string> Indexer::Advance(absl::Time now) {
     if (task->second.job_id != job.id()) {
       reason = "its data will be indexed after that of " + task->second.job_id;
     } else if (progress.files() > 0) {
-      constexpr int64_t kWidth = 20;
-      std::string bar(kWidth * progress.files_done() / progress.files(), '#');
-      bar.resize(kWidth, '-');
-      absl::StrAppend(&reason, " [", bar, "] ", progress.files_done(), "/", progress.files());
+      absl::StrAppend(&reason, " ", ProgressBar(progress.files_done(), progress.files()));
     }
   }
   return reasons;
