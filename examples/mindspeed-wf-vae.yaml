@@ -14,6 +14,7 @@ autoencoder:
       latent_dim: 4
       encoder_energy_flow_hidden_size: 128
       decoder_energy_flow_hidden_size: 128
+      connect_res_layer_num: 1
       norm_type: aelayernorm
       t_interpolation: trilinear
   # WF-VAE's own trainer adds `wavelet_weight: 0.1`, which MindSpeed-MM accepts and ignores.

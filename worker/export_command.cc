@@ -24,10 +24,14 @@ absl::Status Export(const ExportRequest& request) {
   VT_ASSIGN_OR_RETURN(const auto source, checkpoint::Locate(request.checkpoint));
   VT_ASSIGN_OR_RETURN(const spec::LoadedSpec loaded, spec::Load(source / "spec.yaml"));
   VT_ASSIGN_OR_RETURN(v1::JobSpec spec, spec::Resolve(loaded.spec));
-  if (request.latent_clips) spec.mutable_autoencoder()->set_latent_clips(*request.latent_clips);
+  if (request.latent_clips) {
+    spec.mutable_autoencoder()->set_latent_clips(*request.latent_clips);
+    // A frozen encoder would keep the statistics that it came with.
+    spec.mutable_autoencoder()->set_freeze_encoder(false);
+    spec.mutable_optimizer()->clear_freeze();
+  }
   VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &loaded.spec));
-  v1::Weights weights = request.weights == "ema" ? v1::WEIGHTS_EMA : v1::WEIGHTS_LIVE;
-  if (request.weights.empty()) weights = engine::ExportedWeights(spec);
+  const v1::Weights weights = engine::ExportedWeights(spec, request.weights);
 
   FileSystem files;
   const std::filesystem::path staged = absl::StrCat(folder.string(), ".partial-", getpid());

@@ -128,6 +128,15 @@ def test_a_decoder_fine_tune_keeps_the_encoder_and_its_statistics(workspace):
     assert config(tuned) == config(base)
     assert config(base)["latents_std"] != [1] * 16
 
+    workspace.vtctl("export", "run", "measured", "--latent-clips=1")
+    assert config(workspace.folder / "measured") != config(base)
+
+    workspace.train(*tuning, "init_from=[{checkpoint: run}]", "output=again", "train.steps=1")
+    assert config(workspace.folder / "again/final") == config(base)
+    workspace.train("output=other", "train.steps=3")
+    workspace.train(*tuning, "init_from=[{checkpoint: other}]", "output=moved", "train.steps=1")
+    assert config(workspace.folder / "moved/final") == config(workspace.folder / "other/final")
+
     thawed = ("autoencoder.model={from: base/final}", GAN, "output=thawed", "train.steps=12")
     error = workspace.train(*thawed, "resume_from.checkpoint=run", code=1).stderr
     assert "list autoencoder in fresh_optimizers" in error

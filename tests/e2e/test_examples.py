@@ -47,6 +47,18 @@ def test_every_example_is_tried():
     assert {path.stem for path in EXAMPLES.glob("*.yaml")} == tried | {"demo"}
 
 
+@pytest.mark.usefixtures("run")
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("open-sora-stage-1", 459_462_147), ("mindspeed-wf-vae", 146_496_708 + 11_744_641)],
+)
+def test_an_examples_networks_have_the_scripts_size(workspace, name, parameters):
+    data = "data={train: [{path: ../clips}], clip: {frames: 1, height: 32, width: 32}}"
+    flags = (f"--set={data}", "--set=checkpoint={}", "--quick", "--format=json")
+    report = json.loads(workspace.vtctl("check", f"examples/{name}.yaml", *flags).stdout)
+    assert int(report["memory"]["parameters"]) == parameters
+
+
 def test_open_soras_two_stages(run, workspace):
     short = ("data.clip.frames=8", "train.epochs=4")
     first = run("open-sora-stage-1", *short, f"autoencoder.model.config={json.dumps(DC_AE)}")

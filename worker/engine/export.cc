@@ -9,7 +9,8 @@ namespace vtrain::engine {
 
 std::string KindOf(v1::Weights weights) { return weights == v1::WEIGHTS_EMA ? "ema" : "weights"; }
 
-v1::Weights ExportedWeights(const v1::JobSpec& spec) {
+v1::Weights ExportedWeights(const v1::JobSpec& spec, std::string_view choice) {
+  if (!choice.empty()) return choice == "ema" ? v1::WEIGHTS_EMA : v1::WEIGHTS_LIVE;
   return spec.ema().decay() > 0 ? spec.ema().exported() : v1::WEIGHTS_LIVE;
 }
 

@@ -13,7 +13,8 @@ namespace vtrain::engine {
 // The kind of checkpoint tensors that holds these weights.
 std::string KindOf(v1::Weights weights);
 
-v1::Weights ExportedWeights(const v1::JobSpec& spec);
+// `choice` is "live", "ema", or "" for what the spec says.
+v1::Weights ExportedWeights(const v1::JobSpec& spec, std::string_view choice = "");
 
 struct ExportOptions {
   std::filesystem::path checkpoint;

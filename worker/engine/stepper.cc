@@ -112,6 +112,7 @@ StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, R
   control.SumAndRead(group_);
   clock_.Mark("communication_seconds");
   StepResult result{.requested = {control[kStopSlot] > 0, control[kSaveSlot] > 0}};
+  for (const PartState* part : trained) result.parts.push_back(part->name());
   for (const std::string& name : metrics) result.metrics[name] = control[MetricSlot(name)];
   Conclude(step, trained, control, result);
   clock_.Mark("update_seconds");

@@ -34,7 +34,8 @@ struct StepResult {
   std::map<std::string, double> metrics;
   // On a GPU, an update that is still running is counted with the next step.
   std::map<std::string, double> timings;
-  Requests requested;  // By any rank.
+  std::vector<std::string> parts;  // Those that the step was to train.
+  Requests requested;              // By any rank.
   std::vector<int64_t> non_finite_micro_batches;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -64,7 +65,7 @@ class Trainer {
       VT_ASSIGN_OR_RETURN(const Requests requested, TakeStep());
       VT_RETURN_IF_ERROR(checkpointer_.Poll());
       save_owed_ |= requested.save || SaveIsDue();
-      if (skipped_in_a_row_ >= train_.max_skipped_steps() || (AtEnd() && !Trusted())) {
+      if (SkippedInARow() >= train_.max_skipped_steps() || (AtEnd() && !Trusted())) {
         VT_RETURN_IF_ERROR(RollBack());
         continue;
       }
@@ -91,7 +92,13 @@ class Trainer {
 
   // While steps are skipped, the weights may be what is wrong. Saving, and so stopping, waits until
   // a good step or a rollback settles that.
-  bool Trusted() const { return skipped_in_a_row_ == 0; }
+  bool Trusted() const { return SkippedInARow() == 0; }
+
+  int64_t SkippedInARow() const {
+    int64_t most = 0;
+    for (const auto& [part, steps] : skipped_in_a_row_) most = std::max(most, steps);
+    return most;
+  }
 
   bool SaveIsDue() const {
     return AtEnd() || IsMultiple(step_, spec_.checkpoint().every()) ||
@@ -119,7 +126,7 @@ class Trainer {
     if (step_ > train_.steps() || (AtEnd() && step_ != checkpoint_step)) {
       return Invalid("train.epochs: the run is already at step ", step_);
     }
-    skipped_in_a_row_ = 0;
+    skipped_in_a_row_.clear();
     save_owed_ = false;
     if (!position && checkpoint_step > 0)
       rollbacks_ = static_cast<int64_t>(state.counters["rollbacks"]);
@@ -154,7 +161,9 @@ class Trainer {
     report::NoteStepTimes(result.timings["forward_seconds"] + result.timings["backward_seconds"],
                           completed.data_wait_seconds());
     VT_RETURN_IF_ERROR(tracer_.AfterStep(step_, AtEnd() || result.requested.stop));
-    if (result.outcome == StepResult::Outcome::kUpdated) skipped_in_a_row_ = 0;
+    if (result.outcome == StepResult::Outcome::kUpdated) {
+      for (const std::string& part : result.parts) skipped_in_a_row_.erase(part);
+    }
     if (result.outcome == StepResult::Outcome::kNotFinite) NoteSkippedStep(result);
     if (!writer_) return result.requested;
     completed.set_step(static_cast<int32_t>(step_));
@@ -170,7 +179,7 @@ class Trainer {
   }
 
   void NoteSkippedStep(const StepResult& result) {
-    ++skipped_in_a_row_;
+    for (const std::string& part : result.parts) ++skipped_in_a_row_[part];
     std::vector<int64_t> suspects = result.non_finite_micro_batches;
     const char* what = suspects.empty() ? "gradient" : "loss";
     if (suspects.empty()) {
@@ -193,7 +202,7 @@ class Trainer {
     VT_ASSIGN_OR_RETURN(const int64_t checkpoint_step, AgreeOnCheckpoint(context_));
     if (writer_) {
       context_.events.Notice(
-          absl::StrCat("after ", Counted(skipped_in_a_row_, "skipped step"), ", rolling back to ",
+          absl::StrCat("after ", Counted(SkippedInARow(), "skipped step"), ", rolling back to ",
                        checkpoint_step == 0 ? "the start" : checkpoint::StepName(checkpoint_step),
                        " and going on with new clips"));
     }
@@ -244,7 +253,8 @@ class Trainer {
   Checkpointer checkpointer_;  // After the writer, which its thread uses.
   int64_t step_ = 0;           // Steps done.
   int64_t saved_step_ = 0;
-  int64_t skipped_in_a_row_ = 0;
+  // By part, so that one that trains on alternate steps cannot hide another's trouble.
+  std::map<std::string, int64_t> skipped_in_a_row_;
   int64_t rollbacks_ = 0;
   bool save_owed_ = false;
   bool stopping_ = false;

@@ -46,8 +46,7 @@ absl::StatusOr<Parts> FromRun(const v1::ReconstructionRequest& request) {
   if (part == snapshot.parts.end()) return Invalid(request.source(), " trained no autoencoder");
   v1::Model spec = job.autoencoder().model();
   VT_ASSIGN_OR_RETURN(auto model, autoencoder::BuildModel(spec, &job.autoencoder().model()));
-  v1::Weights kind = request.weights() == "ema" ? v1::WEIGHTS_EMA : v1::WEIGHTS_LIVE;
-  if (request.weights().empty()) kind = engine::ExportedWeights(job);
+  const v1::Weights kind = engine::ExportedWeights(job, request.weights());
   VT_ASSIGN_OR_RETURN(auto weights,
                       About(folder.string(), part->second.Assemble(engine::KindOf(kind))));
   return Parts{{spec.architecture(), std::move(model)}, std::move(weights)};
@@ -60,9 +59,7 @@ absl::StatusOr<Parts> FromPublished(const v1::ReconstructionRequest& request) {
   v1::Model spec = request.model();
   spec.set_from(request.source());
   VT_ASSIGN_OR_RETURN(auto model, autoencoder::BuildModel(spec, nullptr));
-  checkpoint::NamedShapes shapes;
-  for (const nn::NamedParameter& named : model->Parameters())
-    shapes[named.name] = named.parameter->shape;
+  const checkpoint::NamedShapes shapes = engine::ShapesOf(*model);
   VT_ASSIGN_OR_RETURN(auto weights,
                       autoencoder::ReadModelWeights(spec, *model, shapes, [] { return false; }));
   return Parts{{spec.architecture(), std::move(model)}, std::move(weights)};

@@ -4,6 +4,7 @@
 
 #include "common/status.h"
 #include "worker/kernels/repeat_edges.h"
+#include "worker/recipes/autoencoder/codec.h"
 
 namespace vtrain::reconstruct {
 
@@ -24,7 +25,7 @@ absl::Status RoundTrip::Push(const at::Tensor& pixels) {
   ++frames_;
   const int64_t space = model_.compression().space;
   const auto lacking = [&](int64_t dim) { return (space - frame.size(dim) % space) % space; };
-  last_input_ = kernels::RepeatEdges((frame.to(at::kFloat) / 127.5 - 1).to(options_), {},
+  last_input_ = kernels::RepeatEdges(recipes::autoencoder::ToSignedUnit(frame).to(options_), {},
                                      {0, lacking(2), lacking(3)});
   return Decode(encoder_->Push(last_input_));
 }

@@ -60,6 +60,19 @@ TEST_P(GanTest, AnotherDeviceGivesTheCpusSteps) {
   ExpectSameSteps(TrainAutoencoder(2, test::FakeDevice(), job), TrainAutoencoder(1, at::kCPU, job));
 }
 
+// Its decoder branches, and has operations after its last layer.
+TEST_P(GanTest, WfVaeWithItsWaveletLossWorksShardedOnAnotherDevice) {
+  Overrides job = Gan(
+      {updates_, "autoencoder.discriminator.dropout=0", "autoencoder.loss.wavelet_weight=0.1",
+       "autoencoder.model={architecture: wf_vae, config: {base_channels: 8, norm_type: layernorm, "
+       "encoder_energy_flow_hidden_size: 8, decoder_energy_flow_hidden_size: 8}}",
+       "optimizer.lr=1e-5"});
+  const std::vector<StepResult> plain = TrainAutoencoder(1, at::kCPU, job, /*steps=*/2);
+  EXPECT_GT(plain.at(0).metrics.at("wavelet"), 0);
+  job.insert(job.end(), {"train.parallel=fsdp", "train.recompute=['*']"});
+  ExpectSameSteps(TrainAutoencoder(2, test::FakeDevice(), job, /*steps=*/2), plain);
+}
+
 INSTANTIATE_TEST_SUITE_P(All, GanTest, testing::Values("simultaneous", "alternating"),
                          [](const auto& test) { return test.param; });
 

@@ -205,6 +205,18 @@ TEST_F(TrainerTest, BadStepsAreSkippedAndThenRolledBackPast) {
   EXPECT_EQ(last.parts.at("autoencoder").updates, 5);
 }
 
+TEST_F(TrainerTest, GoodStepsOfADiscriminatorDoNotHideTheAutoencodersBadOnes) {
+  overrides_ = {"train.micro_batches=1", "train.max_skipped_steps=2", "eval.every=0",
+                "autoencoder.discriminator={layers: 2, width: 2, updates: alternating}"};
+  spoiled_losses_ = {3, 5};
+  ASSERT_OK(Run({1}));
+  std::vector<int> steps;
+  for (const v1::Event& event : sink_.events) {
+    if (event.has_step()) steps.push_back(event.step().step());
+  }
+  EXPECT_THAT(steps, testing::ElementsAre(1, 2, 3, 4, 5, 3, 4, 5, 6));
+}
+
 TEST_F(TrainerTest, NoRunSavesStopsOrEndsOnASkippedStep) {
   overrides_ = {"train.micro_batches=1", "checkpoint.keep=0", "eval.every=0"};
   spoiled_losses_ = {2, 3};

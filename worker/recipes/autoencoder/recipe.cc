@@ -108,19 +108,16 @@ class AutoencoderRecipe final : public engine::Recipe {
     engine::NamedTensors weights = inputs.weights.at(kPart);
     weights.erase(Objective::kLogVariance);
     std::optional<models::LatentStatistics> statistics;
-    if (options_.latent_clips() > 0 && !KeepsPublishedEncoder()) {
-      v1::Model same = options_.model();
-      VT_ASSIGN_OR_RETURN(const auto unsharded, BuildModel(same, &options_.model()));
-      auto measured =
-          MeasureLatents({*unsharded, codec_.type}, weights, inputs, options_.latent_clips());
-      // They are not worth a model.
-      if (measured.ok())
+    if (options_.latent_clips() > 0 && !KeepsPublishedEncoder(weights)) {
+      absl::StatusOr<models::LatentStatistics> measured = Measure(weights, inputs);
+      if (measured.ok()) {
         statistics = *std::move(measured);
-      else
+      } else {
         inputs.notice(
             absl::StrCat("latents_mean and latents_std were not measured, and do not "
                          "describe this model: ",
                          measured.status().message()));
+      }
     }
     return WriteModel(files, folder, options_.model(), *model_, std::move(weights), statistics);
   }
@@ -142,11 +139,33 @@ class AutoencoderRecipe final : public engine::Recipe {
   }
 
   // Then other models rely on the statistics that came with it.
-  bool KeepsPublishedEncoder() const {
-    return !options_.model().from().empty() &&
-           std::ranges::all_of(model_shapes_, [&](const auto& entry) {
-             return !InEncoder(entry.first) || MatchesAny(spec_.optimizer().freeze(), entry.first);
-           });
+  bool KeepsPublishedEncoder(const engine::NamedTensors& weights) const {
+    const auto in_whole_encoder = [&](const auto& holds) {
+      return std::ranges::all_of(model_shapes_, [&](const auto& entry) {
+        return !InEncoder(entry.first) || holds(entry.first);
+      });
+    };
+    const auto frozen = [&](const std::string& name) {
+      return MatchesAny(spec_.optimizer().freeze(), name);
+    };
+    if (options_.model().from().empty() || !in_whole_encoder(frozen)) return false;
+    if (spec_.init_from().empty() && spec_.resume_from().checkpoint().empty()) return true;
+    // The run that this one started from may have trained it.
+    const auto published = ReadModelWeights(options_.model(), *model_, model_shapes_, Never);
+    return !published.ok() || in_whole_encoder([&](const std::string& name) {
+      return published->contains(name) &&
+             published->at(name).to(at::kFloat).equal(weights.at(name));
+    });
+  }
+
+  // They are not worth a model, so even a lack of memory is only reported.
+  absl::StatusOr<models::LatentStatistics> Measure(const engine::NamedTensors& weights,
+                                                   const engine::ExportInputs& inputs) const try {
+    v1::Model same = options_.model();
+    VT_ASSIGN_OR_RETURN(const auto unsharded, BuildModel(same, &options_.model()));
+    return MeasureLatents({*unsharded, codec_.type}, weights, inputs, options_.latent_clips());
+  } catch (const c10::Error& error) {
+    return absl::InternalError(error.what_without_backtrace());
   }
 
   v1::JobSpec spec_;
