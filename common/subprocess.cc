@@ -55,6 +55,8 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
   for (const int source : {command.input, command.output, command.errors}) {
     dup2(source < 0 ? nothing : source, stream++);
   }
+  // Libraries such as Gloo open sockets without CLOEXEC, and a decoder parses untrusted files.
+  closefrom(STDERR_FILENO + 1);
   execve(arguments[0], arguments, environment);
   _exit(kCannotRun);
 }

@@ -1,3 +1,5 @@
+#include <sys/socket.h>
+
 #include <gtest/gtest.h>
 
 #include "common/file_descriptor.h"
@@ -26,6 +28,13 @@ TEST(Subprocess, PassesArgumentsAndInputAsTheyAre) {
   EXPECT_EQ(Must(RunAndCapture({"/bin/echo", "$HOME; `x`"}, "", Never)).output, "$HOME; `x`\n");
   const std::string large(1 << 20, 'x');
   EXPECT_EQ(Must(RunAndCapture({"/bin/cat"}, large, Never)).output, large);
+}
+
+TEST(Subprocess, InheritsOnlyItsStandardStreams) {
+  const FileDescriptor inheritable(socket(AF_UNIX, SOCK_STREAM, 0), "a socket");
+  ASSERT_GT(inheritable.number(), STDERR_FILENO);
+  // The fourth is the folder that ls is reading.
+  EXPECT_EQ(Must(RunAndCapture({"/bin/ls", "/proc/self/fd"}, "", Never)).output, "0\n1\n2\n3\n");
 }
 
 TEST(Subprocess, TellsHowItEnded) {
