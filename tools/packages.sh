@@ -32,21 +32,38 @@ runtime_packages() {
   sed -nE 's/^ *"url": "(.*)",?$/\1/p' "${!seen[@]}" | sort
 }
 
-# install_runtime FOLDER LIST: makes FOLDER a conda environment of exactly those packages.
-install_runtime() {
-  local folder=$1 list=$2 scratch
-  [[ $(cat "$folder/.packages" 2>/dev/null) != "$list" ]] || return 0
-  [[ ! -e $folder || -d $folder/conda-meta ]] || die "$folder is not vtrain's; move it away"
-  say "Installing the programs' libraries into $folder"
-  rm -rf "$folder"
-  scratch=$(mktemp --suffix=.txt)
-  echo "$list" >"$scratch"
-  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$VT_CACHE/mamba} \
-    "$(conda_client)" create --yes --quiet --prefix "$folder" --file "$scratch" >&2 ||
-    die "could not install the libraries"
-  rm "$scratch"
-  echo "$list" >"$folder/.packages"
+# is_our_runtime FOLDER: whether install_runtime has made it, to the end.
+is_our_runtime() { grep -qsx @EXPLICIT "$1/.packages"; }
+
+# settle_runtime FOLDER: ends an installation. One that is not whole gives way to the previous one.
+settle_runtime() {
+  local folder=$1 scratch=$1.installing
+  [[ -d $scratch ]] || return 0
+  if ! is_our_runtime "$folder"; then
+    rm -rf "$folder"
+    [[ ! -e $scratch/previous ]] || mv "$scratch/previous" "$folder"
+  fi
+  rm -rf "$scratch"
 }
+
+# install_runtime FOLDER LIST: makes FOLDER a conda environment of exactly those packages. They hold
+# their own path, so they cannot be installed elsewhere first; the previous ones wait aside instead.
+install_runtime() (
+  folder=$1 list=$2 scratch=$1.installing
+  settle_runtime "$folder" # After one that was killed.
+  [[ $(cat "$folder/.packages" 2>/dev/null) != "$list" ]] || return 0
+  [[ ! -e $folder ]] || is_our_runtime "$folder" || die "$folder is not vtrain's; move it away"
+  say "Installing the programs' libraries into $folder"
+  trap 'settle_runtime "$folder"' EXIT
+  trap 'exit 1' HUP INT TERM # Unlike the default, this waits for the client to end.
+  mkdir -p "$scratch"
+  echo "$list" >"$scratch/packages.txt"
+  [[ ! -e $folder ]] || mv "$folder" "$scratch/previous"
+  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$VT_CACHE/mamba} \
+    "$(conda_client)" create --yes --quiet --prefix "$folder" --file "$scratch/packages.txt" >&2 ||
+    die "could not install the libraries; the prefix is as it was"
+  mv "$scratch/packages.txt" "$folder/.packages"
+)
 
 # install_programs PREFIX NAME...: installs from $BUILD, so that nothing outside PREFIX is needed.
 # The libraries get a folder of their own, where their programs stay off the user's PATH.
