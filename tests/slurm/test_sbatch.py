@@ -36,6 +36,35 @@ def test_it_starts_again_after_a_crash_and_ends_with_the_bits_of_vtctl_run(slurm
     assert workspace.weights() == workspace.weights("reference")
 
 
+def test_a_crash_after_the_time_limits_signal_requeues(slurm, workspace):
+    # The workers ignore SIGURG, so for them the signal has come and gone.
+    job = slurm.submit(*ENDLESS, flags=["--time=90", "--signal=URG@300"])
+    workspace.wait_until(workspace.losses)
+    workspace.running()[-1].kill()
+    workspace.wait_until(lambda: slurm.output().count(" parameters, ") == 2)
+    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=5")
+    workspace.running()[-1].kill()
+    workspace.wait_until(lambda: slurm.show(job)["Restarts"] == "1")
+    assert slurm.output().count("starting them again") == 1
+    assert "close to the time limit" in slurm.output()
+
+
+def test_crashes_in_a_short_allocation_do_not_requeue_for_ever(slurm, workspace):
+    workspace.environment["VT_WORKER"] = "/bin/false"
+    job = slurm.submit(flags=["--time=6", "--signal=URG@300"])
+    assert slurm.await_state(job, "FAILED")["Restarts"] == "0"
+    assert slurm.output().count("starting them again") == 3
+
+
+def test_one_tasks_fault_outranks_the_others_codes(slurm, workspace):
+    worker = workspace.folder / "worker"
+    worker.touch(0o700)
+    worker.write_text('#!/bin/sh\n[ "$SLURM_PROCID" = 0 ] && exit 2\nexit 137\n')
+    workspace.environment["VT_WORKER"] = str(worker)
+    assert slurm.await_state(slurm.submit(), "FAILED")["ExitCode"] == "2:0"
+    assert "starting them again" not in slurm.output()
+
+
 def test_a_bad_job_fails_at_once(slurm):
     job = slurm.submit("autoencoder.model.architecture=wen")
     assert slurm.await_state(job, "FAILED")["ExitCode"] == "2:0"
