@@ -13,6 +13,7 @@
 #include "common/local_socket.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/worker_environment.h"
 #include "server/launch/last_line.h"
 
 namespace vtrain::server {
@@ -107,10 +108,7 @@ state::v1::GangPlan LocalLauncher::PlanFor(const Gang& gang, const GangSettings&
     // A job sees its own GPUs alone. All its ranks see all of them, which NCCL needs for NVLink.
     environment["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(plan.gpu_uuids(), ",");
     environment["OMP_NUM_THREADS"] = absl::StrCat(threads);
-    // Idle OpenMP threads otherwise spin for 200 ms, on cores that the decoder and other jobs need.
-    // NCCL otherwise may pick an interface that is up but leads nowhere.
-    for (const auto& [name, value] :
-         {std::pair{"KMP_BLOCKTIME", "1"}, {"NCCL_SOCKET_IFNAME", "lo"}}) {
+    for (const auto& [name, value] : WorkerDefaults(/*loopback=*/true)) {
       if (Environment(name).empty()) environment[name] = value;
     }
   }

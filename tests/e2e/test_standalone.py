@@ -22,8 +22,9 @@ def free_port():
         return server.getsockname()[1]
 
 
-def torchrun(workspace, *overrides, flags=()):
-    meeting = ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "--nproc-per-node=2"]
+def torchrun(workspace, *overrides, flags=(), port=None, workers=2):
+    meeting = ["--master-addr=127.0.0.1", f"--master-port={port or free_port()}"]
+    meeting.append(f"--nproc-per-node={workers}")
     worker = ["--no-python", workspace.programs / "vt-worker", "train", *workspace.job(*overrides)]
     return workspace.start(Path(sys.executable).with_name("torchrun"), *meeting, *flags, *worker)
 
@@ -74,6 +75,26 @@ def test_torchrun_restarts_a_killed_worker_on_the_same_store(workspace):
     assert_same_as_vtctl_run(workspace, "train.steps=60", "eval.every=0")
 
 
+def test_two_torchruns_train_as_two_nodes(workspace):
+    port = free_port()
+    agents = [
+        torchrun(workspace, flags=["--nnodes=2", f"--node-rank={node}"], port=port, workers=1)
+        for node in (0, 1)
+    ]
+    outputs = [workspace.finish(agent).stdout for agent in agents]
+    assert [output.count("Training: ") for output in outputs] == [1, 0]
+    assert_same_as_vtctl_run(workspace)
+
+
+def test_a_decoder_holds_none_of_its_workers_connections(workspace):
+    srun(workspace, *ENDLESS)
+    workspace.wait_until(workspace.losses)
+    assert all(worker.net_connections("tcp") for worker in workspace.running())
+    decoders = workspace.running("vt-decoder")
+    assert decoders
+    assert [one for decoder in decoders for one in decoder.net_connections("tcp")] == []
+
+
 def test_slurms_tasks_save_on_sigusr1_and_stop_on_sigterm(workspace):
     first, second = srun(workspace, *ENDLESS)
     workspace.wait_until(workspace.losses)
@@ -122,7 +143,9 @@ def test_a_task_that_still_waits_stops_on_sigterm(workspace):
 def test_a_first_node_that_knows_itself_only_as_loopback_is_refused(workspace):
     workspace.environment["MASTER_ADDR"] = "LOCALHOST"  # To vtrain, a name like any other.
     [first] = srun(workspace, ranks=[0])
-    assert "which the others cannot reach" in workspace.finish(first, code=2).stderr
+    errors = workspace.finish(first, code=2).stderr
+    assert "which the others cannot reach" in errors
+    assert "--master-addr" in errors
 
 
 def test_a_port_in_use_is_named(workspace):

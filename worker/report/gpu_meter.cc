@@ -9,10 +9,8 @@
 #include "common/status.h"
 
 namespace vtrain::report {
-namespace {
 
-// As NVML writes it after "GPU-" or "MIG-".
-absl::StatusOr<std::string> UuidOf(int cuda_device) {
+absl::StatusOr<std::string> GpuUuid(int cuda_device) {
   const DriverLibrary cuda = DriverLibrary::Cuda();
   int device = 0;
   std::array<char, 16> bytes{};
@@ -25,10 +23,8 @@ absl::StatusOr<std::string> UuidOf(int cuda_device) {
   return uuid;
 }
 
-}  // namespace
-
 absl::StatusOr<GpuMeter> GpuMeter::Open(int cuda_device) {
-  VT_ASSIGN_OR_RETURN(const std::string uuid, UuidOf(cuda_device));
+  VT_ASSIGN_OR_RETURN(const std::string uuid, GpuUuid(cuda_device));
   const DriverLibrary nvml = DriverLibrary::Nvml();
   if (const int code = nvml.Call("nvmlInit_v2"); code != DriverLibrary::kSuccess) {
     return Refused("NVML cannot start (error ", code, "); see what nvidia-smi says");

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <string>
+
 #include <absl/status/statusor.h>
 
 #include "common/driver_library.h"
 #include "vtrain/v1/worker_service.pb.h"
 
 namespace vtrain::report {
+
+// As NVML writes it after "GPU-" or "MIG-".
+absl::StatusOr<std::string> GpuUuid(int cuda_device);
 
 // Reads one GPU through NVML. Any call may hang for as long as the driver does.
 class GpuMeter {

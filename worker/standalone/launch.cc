@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <vector>
 
 #include <absl/strings/numbers.h>
@@ -180,9 +181,22 @@ absl::StatusOr<std::string> FirstNode(std::string_view node_list) {
 
 absl::StatusOr<int> ChooseGpu(const Launch& launch, int visible_gpus) {
   if (visible_gpus >= launch.machine_workers) return launch.local_rank;
-  if (visible_gpus == 1) return 0;  // The launcher shows each task only its own.
+  // The launcher may show each task only its own. If not, RefuseSharedGpus() finds out.
+  if (visible_gpus == 1) return 0;
   return Invalid(launch.launcher, " started ", launch.machine_workers, " workers on a machine ",
                  "where they see ", Counted(visible_gpus, "GPU"), "; start one for each GPU");
+}
+
+absl::Status RefuseSharedGpus(const std::vector<std::string>& gpus) {
+  std::map<std::string_view, size_t> holders;
+  for (size_t rank = 0; rank < gpus.size(); ++rank) {
+    if (gpus[rank].empty()) continue;
+    if (const auto [holder, is_new] = holders.emplace(gpus[rank], rank); !is_new) {
+      return Invalid("workers ", holder->second, " and ", rank, " both have GPU ", gpus[rank],
+                     "; start one worker for each GPU");
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::JobSpec> FitToLaunch(v1::JobSpec spec, const Launch& launch) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -41,6 +42,9 @@ absl::StatusOr<std::string> FirstNode(std::string_view node_list);
 
 // Which of the GPUs that the process sees is its own. There is at least one.
 absl::StatusOr<int> ChooseGpu(const Launch& launch, int visible_gpus);
+
+// `gpus` has each rank's as "UUID of HOST", or "" where the driver does not tell.
+absl::Status RefuseSharedGpus(const std::vector<std::string>& gpus);
 
 // Resolves a spec for this launch. Errors start with the key at fault.
 absl::StatusOr<v1::JobSpec> FitToLaunch(v1::JobSpec spec, const Launch& launch);

@@ -1,5 +1,9 @@
 #include "worker/standalone/meeting.h"
 
+#include <unistd.h>
+
+#include <array>
+#include <climits>
 #include <future>
 #include <numeric>
 #include <thread>
@@ -13,6 +17,7 @@
 #include "worker/failure.h"
 #include "worker/process_setup.h"
 #include "worker/rendezvous_store.h"
+#include "worker/report/gpu_meter.h"
 
 namespace vtrain::standalone {
 namespace {
@@ -74,7 +79,8 @@ absl::StatusOr<std::string> OwnAddress(const Launch& launch) {
   // Debian lists a machine's own name under 127.0.1.1, where no other machine would find it.
   if (worker::IsLoopback(first) && !worker::IsLoopback(launch.store_host)) {
     return Invalid(launch.store_host, " is ", first, " on this machine, which the others cannot ",
-                   "reach; set MASTER_ADDR (torchrun: --local-addr) to the first one's address");
+                   "reach; set MASTER_ADDR to the first one's address (torchrun: --master-addr, ",
+                   "or --local-addr with --rdzv-backend=c10d)");
   }
   return launch.rank == 0 && !launch.launcher_serves_store ? first : worker::AddressToward(first);
 }
@@ -120,6 +126,20 @@ absl::StatusOr<Meeting> Meet(const Launch& launch, seconds patience) {
                 patience);
   }
   return outcome.get();
+}
+
+absl::Status CompareGpus(c10d::Store& store, const Launch& launch, int cuda_device) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), HOST_NAME_MAX);
+  const absl::StatusOr<std::string> uuid = report::GpuUuid(cuda_device);
+  store.set(absl::StrCat("gpu/", launch.rank),
+            uuid.ok() ? absl::StrCat(*uuid, " of ", host.data()) : "");
+  if (launch.rank != 0) return absl::OkStatus();
+  std::vector<std::string> gpus(launch.workers);
+  for (int rank = 0; rank < launch.workers; ++rank) {
+    gpus[rank] = store.get_to_str(absl::StrCat("gpu/", rank));
+  }
+  return RefuseSharedGpus(gpus);
 }
 
 }  // namespace vtrain::standalone

@@ -21,4 +21,7 @@ struct Meeting {
 // a thread may still be waiting, so the process must leave without running destructors.
 absl::StatusOr<Meeting> Meet(const Launch& launch, std::chrono::seconds patience);
 
+// Tells rank 0 which GPU this rank has. There it waits for all, and fails if two have the same.
+absl::Status CompareGpus(c10d::Store& store, const Launch& launch, int cuda_device);
+
 }  // namespace vtrain::standalone

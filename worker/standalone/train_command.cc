@@ -10,6 +10,7 @@
 #include "common/spec_loader.h"
 #include "common/status.h"
 #include "common/usable_cores.h"
+#include "common/worker_environment.h"
 #include "common/worker_exit.h"
 #include "worker/failure.h"
 #include "worker/process_setup.h"
@@ -23,12 +24,11 @@
 namespace vtrain::standalone {
 namespace {
 
-// What the local launcher puts into its workers' environment. Call it before any thread starts.
+// Call it before any thread starts.
 void SetDefaultVariables(const Launch& launch) {
-  // NOLINTBEGIN(concurrency-mt-unsafe)
-  setenv("KMP_BLOCKTIME", "1", /*replace=*/0);
-  if (launch.on_one_machine()) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
-  // NOLINTEND(concurrency-mt-unsafe)
+  for (const auto& [name, value] : WorkerDefaults(launch.on_one_machine())) {
+    setenv(name, value, /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
+  }
 }
 
 int ThreadsFor(const v1::JobSpec& spec, const Launch& launch) {
@@ -59,6 +59,9 @@ class Process {
     status = worker::Guarded([&] {
       watch_.emplace(*meeting->store, launch_, spec_.recovery(), console_,
                      [this](const Verdict& verdict) { Leave(verdict); });
+      if (options_.device.is_cuda()) {
+        VT_RETURN_IF_ERROR(CompareGpus(*meeting->store, launch_, options_.device.index()));
+      }
       return rank.Run(meeting->store, spec_);
     });
     report::Enter(v1::ACTIVITY_EXITING);

@@ -12,6 +12,7 @@
 #include "common/local_socket.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/worker_environment.h"
 
 namespace vtrain::server::kubernetes {
 namespace {
@@ -97,8 +98,9 @@ void AddEnvironment(const Blueprint& blueprint, const Gang& gang, int threads, J
   add_secret(kWorkerTokenVariable, "token");
   if (!blueprint.authority.empty()) add_secret(kAuthorityVariable, "ca.crt");
   add("OMP_NUM_THREADS", "/value", absl::StrCat(threads));
-  // Idle OpenMP threads otherwise spin for 200 ms, on cores that the decoders need.
-  if (FindNamed(variables, "KMP_BLOCKTIME") < 0) add("KMP_BLOCKTIME", "/value", "1");
+  for (const auto& [name, value] : WorkerDefaults(/*loopback=*/false)) {
+    if (FindNamed(variables, name) < 0) add(name, "/value", value);
+  }
 }
 
 void FillContainer(const Blueprint& blueprint, const Gang& gang, const GangSettings& settings,

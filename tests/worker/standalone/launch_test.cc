@@ -116,6 +116,14 @@ TEST(Launch, ATaskSeesAllGpusOrOnlyItsOwn) {
   EXPECT_TRUE(FailsWith(ChooseGpu(launch, 4), "8 workers on a machine where they see 4 GPUs"));
 }
 
+TEST(Launch, NoTwoWorkersShareAGpu) {
+  EXPECT_TRUE(RefuseSharedGpus({"aa of first", "bb of first", "aa of second"}).ok());
+  EXPECT_TRUE(RefuseSharedGpus({"", "aa of first", ""}).ok());
+  const absl::Status shared = RefuseSharedGpus({"", "aa of first", "bb of first", "aa of first"});
+  EXPECT_TRUE(FailsWith(shared, "workers 1 and 3 both have GPU aa of first"));
+  EXPECT_TRUE(absl::IsInvalidArgument(shared));  // Exit code 2, which no script retries.
+}
+
 absl::StatusOr<v1::JobSpec> Fit(const std::string& resources, const std::string& train,
                                 const std::string& rest = "") {
   v1::JobSpec spec;
