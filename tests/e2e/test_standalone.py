@@ -95,6 +95,17 @@ def test_a_decoder_holds_none_of_its_workers_connections(workspace):
     assert [one for decoder in decoders for one in decoder.net_connections("tcp")] == []
 
 
+@pytest.mark.parametrize("command", [("vt-worker", "train"), ("vtctl", "run")])
+def test_default_variables_yield_to_the_users(workspace, command):
+    workspace.environment.pop("KMP_BLOCKTIME", None)
+    workspace.environment["NCCL_SOCKET_IFNAME"] = "=lo"
+    workspace.start(*command, *workspace.job("resources.workers=1", *ENDLESS))
+    workspace.wait_until(workspace.losses)
+    # /proc shows what a process has set for itself only in its children.
+    variables = workspace.running("vt-decoder")[0].environ()
+    assert (variables["KMP_BLOCKTIME"], variables["NCCL_SOCKET_IFNAME"]) == ("1", "=lo")
+
+
 def test_slurms_tasks_save_on_sigusr1_and_stop_on_sigterm(workspace):
     first, second = srun(workspace, *ENDLESS)
     workspace.wait_until(workspace.losses)
