@@ -59,8 +59,6 @@ def footage(tmp_path_factory, build):
 def architecture(request, workspace, footage):
     """Its name, once the workspace's job trains it."""
     name = request.param
-    # DC-AE starts slowly, with its norms' weights near zero.
-    steps, rate = (200, 1e-2) if name == "dc_ae" else (100, 3e-3)
     job = {
         "output": "run",
         "resources": {"workers": 1, "threads": 1},
@@ -74,9 +72,10 @@ def architecture(request, workspace, footage):
             "model": {"architecture": name, "config": CONFIGS[name]},
             "loss": LOSSES[name],
         },
-        "optimizer": {"lr": rate, "beta2": 0.95, "schedule": "cosine", "warmup_steps": 10},
-        "train": {"steps": steps, "seed": 1},
-        "eval": {"every": steps},
+        "optimizer": {"lr": 3e-3, "beta2": 0.95, "schedule": "cosine", "warmup_steps": 10},
+        # DC-AE starts slowly, with its norms' weights near zero.
+        "train": {"steps": 200 if name == "dc_ae" else 100, "seed": 1},
+        "eval": {"every": 200},
     }
     (workspace.folder / "job.yaml").write_text(json.dumps(job))
     return name
