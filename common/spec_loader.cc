@@ -113,6 +113,7 @@ class Parser {
     if (field.is_repeated()) return ParseList(node, key, field, message);
     if (IsStruct(field)) return ParseStruct(node, key, MutableStruct(message, field));
     if (IsSection(field)) {
+      if (node.IsNull() && RuleOf(field).opt_in()) return absl::OkStatus();
       return ParseSection(node, key, *reflection.MutableMessage(&message, &field));
     }
     VT_ASSIGN_OR_RETURN(const std::string text, About(key, ScalarText(node, field)));

@@ -54,6 +54,13 @@ TEST_F(SpecTest, AnExplicitZeroIsNotADefault) {
   EXPECT_EQ(Must(Read(kMinimal, {"checkpoint.keep=0"})).checkpoint().keep(), 0);
 }
 
+TEST_F(SpecTest, ADiscriminatorIsOffUnlessItHasASection) {
+  const std::string on = "autoencoder.discriminator={}", off = "autoencoder.discriminator=null";
+  EXPECT_FALSE(Must(Read(kMinimal)).autoencoder().has_discriminator());
+  EXPECT_EQ(Must(Read(kMinimal, {on})).autoencoder().discriminator().layers(), 4);
+  EXPECT_FALSE(Must(Read(kMinimal, {on, off})).autoencoder().has_discriminator());
+}
+
 TEST_F(SpecTest, NamesTheLineAndKeyAtFault) {
   const std::pair<const char*, const char*> cases[] = {
       {"  sede: 1", "job.yaml:9: train.sede: unknown key; did you mean 'seed'?"},

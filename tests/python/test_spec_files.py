@@ -87,6 +87,7 @@ FILES = {
     "tight json": json.dumps(AS_DICT, separators=(",", ":")).replace("/", "\\/"),
 }
 OVERRIDES = [
+    ["autoencoder.discriminator={}", "autoencoder.lpips.alex.from=a", "autoencoder.lpips=null"],
     ["train.steps=1e2", "train.precision=bf16", "name=a: [b", "output=../out"],
     ["data.train[0].path=x", "data.train.1.path=~/y", "data.validation=[{path: z}]"],
     ["autoencoder.model.config.dim_mult=[1, 2]", "autoencoder.model.config.x="],

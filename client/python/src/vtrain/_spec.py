@@ -112,6 +112,8 @@ class LoadedSpec:
 
     def _parse_field(self, node: Node, key: str, field: FieldDescriptor, message: Message) -> None:
         message.ClearField(field.name)
+        if node.is_null and _rule(field).opt_in:
+            return
         target = getattr(message, field.name)
         if isinstance(target, Struct):
             self._parse_struct(node, key, target)
@@ -151,9 +153,8 @@ class LoadedSpec:
     def _scalar(self, node: Node, key: str, field: FieldDescriptor) -> object:
         if node.text is None:
             raise self._invalid(key, "has no value" if node.is_null else "expected a single value")
-        options: Any = field.GetOptions()
         try:
-            is_path = options.Extensions[rule_pb2.rule].path
+            is_path = _rule(field).path
             return _scalars.from_text(field, self._absolute(node.text) if is_path else node.text)
         except ValueError as error:
             raise self._invalid(key, str(error)) from None
@@ -210,6 +211,11 @@ def _assignments(overrides: Overrides) -> Iterator[tuple[str, Node | str]]:
         if not key or not equals:
             raise invalid(_OVERRIDE, f"expected KEY=VALUE, not '{assignment}'")
         yield key, text
+
+
+def _rule(field: FieldDescriptor) -> Any:
+    options: Any = field.GetOptions()
+    return options.Extensions[rule_pb2.rule]
 
 
 def _join(parent: str, name: str) -> str:
