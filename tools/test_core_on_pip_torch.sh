@@ -29,8 +29,6 @@ sources=(worker/{kernels,nn,models,models/*,parallel,optim}/*.cc
   tests/support/{tensors,strict_backend}.cc tests/worker/{kernels,models,parallel,optim}/*_test.cc)
 # Without oneDNN, CPU convolutions take the path that GPUs do.
 left_out='onednn_conv|cpu_conv\.cc'
-# It needs the fake device, which would take the GPU's place as PyTorch's accelerator.
-left_out+='|streaming_test'
 flags=(-std=c++20 -O1 -fopenmp -w -I. -Iworker/parallel/gloo_declarations "-I$portable/include"
   "-I$torch/include" "-I$torch/include/torch/csrc/api/include")
 libraries=(-ltorch_cpu -lc10 -lgtest -lgtest_main -lgmock)

@@ -9,8 +9,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "tests/support/fake_device.h"
 #include "tests/support/tensors.h"
+#include "tests/worker/models/drain.h"
 #include "worker/models/registry.h"
 
 namespace vtrain::models {
@@ -46,18 +46,9 @@ json Hunyuan() {
           {"norm_num_groups", 2}};
 }
 
-at::Tensor Video(int64_t frames, int64_t height, int64_t width,
-                 at::Device device = test::BestDevice()) {
+at::Tensor Video(int64_t frames, int64_t height, int64_t width) {
   at::manual_seed(1);
-  return at::randn({2, frames, height, width, 3}).tanh().to(device);
-}
-
-at::Tensor Drain(const std::unique_ptr<Stream>& stream, const at::Tensor& x, int64_t per_push) {
-  std::vector<at::Tensor> pieces;
-  for (const at::Tensor& frames : x.split(per_push, 1)) pieces.push_back(stream->Push(frames));
-  pieces.push_back(stream->Finish());
-  std::erase_if(pieces, [](const at::Tensor& piece) { return !piece.defined(); });
-  return at::cat(pieces, 1);
+  return at::randn({2, frames, height, width, 3}).tanh().to(test::BestDevice());
 }
 
 at::Tensor Mean(const at::Tensor& moments) { return moments.chunk(2, -1).front(); }
@@ -182,23 +173,6 @@ TEST(Streams, PeakMemoryDoesNotGrowWithLength) {
     const int64_t short_peak = PeakBytes(*model, tiling, 33);
     EXPECT_GT(short_peak, 0);
     EXPECT_LE(PeakBytes(*model, tiling, 97), short_peak);
-  }
-}
-
-TEST(Streams, StayOnTheDeviceAndNeverWaitForIt) {
-  const auto run = [](const char* architecture, const json& config, at::Device device) {
-    const auto model = Create(architecture, config, device);
-    const Tiling tiling{16, 8, 8, model->chunking().exact ? 0 : 4};
-    const at::Tensor video = Video(17, 8, 24, device);
-    const int64_t reads = test::HostReads();
-    const at::Tensor decoded =
-        Drain(NewDecoder(*model, tiling), Mean(Drain(NewEncoder(*model, tiling), video, 9)), 9);
-    EXPECT_EQ(test::HostReads(), reads);
-    return decoded.cpu();
-  };
-  for (const auto& [name, config] : {std::pair{"wf_vae", WfVae()}, {"hunyuan", Hunyuan()}}) {
-    EXPECT_TRUE(
-        test::Close(run(name, config, test::FakeDevice()), run(name, config, at::kCPU), 1e-4));
   }
 }
 
