@@ -1,6 +1,7 @@
 #include "worker/rank.h"
 
 #include <chrono>
+#include <cstdio>
 #include <thread>
 
 #include <ATen/detail/CUDAHooksInterface.h>
@@ -21,6 +22,7 @@ namespace vtrain::worker {
 
 absl::Status Rank::Join(report::CoordinatorLink& link) {
   VT_RETURN_IF_ERROR(About("--host", CheckOwnAddress(options_.host)));
+  claimant_ = {link.worker().job_id(), link.worker().attempt()};
   const bool serves = options_.rank == 0;
   v1::Rendezvous own;
   if (serves) {
@@ -40,14 +42,14 @@ absl::Status Rank::ClaimOutput(v1::JobSpec& spec) {
   VT_RETURN_IF_ERROR(About("output", run.CheckUsable()));
   // The workers of a `vtctl run` that was killed may still be saving.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(10);
-  absl::StatusOr<checkpoint::Attempt> attempt = checkpoint::Attempt::Claim(files_, run);
+  absl::StatusOr<checkpoint::Attempt> attempt = checkpoint::Attempt::Claim(files_, run, claimant_);
   if (absl::IsUnavailable(attempt.status()))
     events_.Notice(absl::StrCat("waiting: ", attempt.status().message()));
   while (absl::IsUnavailable(attempt.status()) && std::chrono::steady_clock::now() < deadline) {
     if (StopRequested()) return absl::CancelledError("stopped before training");
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
     progress::Tick();
-    attempt = checkpoint::Attempt::Claim(files_, run);
+    attempt = checkpoint::Attempt::Claim(files_, run, claimant_);
   }
   VT_ASSIGN_OR_RETURN(attempt_, std::move(attempt));
   // Much may have changed while the job was queued.
@@ -62,6 +64,8 @@ absl::Status Rank::Run(c10::intrusive_ptr<c10d::Store> store, v1::JobSpec spec) 
     VT_RETURN_IF_ERROR(NcclSetting::OfThisMachine().Check(options_.machine_workers));
     report::WatchGpu(options_.device.index());
   }
+  // NCCL warns there, and a rank that fails or is killed flushes nothing.
+  setlinebuf(stdout);
   store_ = std::move(store);
   group_ = parallel::Group::Connect({store_, options_.rank, options_.workers, options_.host},
                                     options_.device);

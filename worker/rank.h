@@ -44,6 +44,7 @@ class Rank {
   RankOptions options_;
   report::EventSink& events_;
   FileSystem files_;
+  checkpoint::Claimant claimant_;
   std::optional<checkpoint::Attempt> attempt_;
   c10::intrusive_ptr<c10d::Store> store_;
   std::optional<parallel::Group> group_;

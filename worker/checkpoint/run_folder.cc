@@ -17,11 +17,28 @@ namespace fs = std::filesystem;
 
 constexpr const char* kAttempts = "attempts";
 constexpr const char* kStaging = "staging";
+constexpr const char* kLock = ".lock";
+constexpr const char* kClaim = "claim.txt";
 
 absl::StatusOr<FileDescriptor> Lock(const fs::path& root) {
-  absl::StatusOr<FileDescriptor> lock = LockFile(root / kAttempts / ".lock");
+  absl::StatusOr<FileDescriptor> lock = LockFile(root / kAttempts / kLock);
   if (!absl::IsUnavailable(lock.status())) return lock;
   return absl::UnavailableError(root.string() + " is in use by a running job");
+}
+
+bool Supersedes(const Claimant& claimant, const fs::path& holder) {
+  const std::string claim = ReadFile(holder / kClaim).value_or("");
+  std::string_view rest = claim;
+  int attempt = 0;
+  return !claimant.job_id.empty() && absl::ConsumePrefix(&rest, claimant.job_id + " ") &&
+         absl::SimpleAtoi(rest, &attempt) && attempt < claimant.attempt;
+}
+
+// The holder is left with the lock of a file that has no name, and other jobs meet the new one.
+absl::StatusOr<FileDescriptor> ReplaceLock(FileSystem& files, const fs::path& own_folder) {
+  VT_ASSIGN_OR_RETURN(FileDescriptor lock, LockFile(own_folder / kLock));
+  VT_RETURN_IF_ERROR(files.Rename(own_folder / kLock, own_folder.parent_path() / kLock));
+  return lock;
 }
 
 }  // namespace
@@ -72,10 +89,12 @@ absl::Status RunFolder::CheckIdle() const {
   return IsFolder(root_ / kAttempts) ? Lock(root_).status() : absl::OkStatus();
 }
 
-absl::StatusOr<Attempt> Attempt::Claim(FileSystem& files, const RunFolder& run) {
+absl::StatusOr<Attempt> Attempt::Claim(FileSystem& files, const RunFolder& run,
+                                       const Claimant& claimant) {
   const fs::path attempts = run.root() / kAttempts;
   VT_RETURN_IF_ERROR(files.EnsureFolder(attempts));
-  VT_ASSIGN_OR_RETURN(FileDescriptor lock, Lock(run.root()));
+  absl::StatusOr<FileDescriptor> lock = Lock(run.root());
+  if (!absl::IsUnavailable(lock.status())) VT_RETURN_IF_ERROR(lock.status());
   VT_ASSIGN_OR_RETURN(const std::vector<fs::path> entries, ListFolder(attempts));
   int last = 0;
   std::vector<fs::path> earlier;
@@ -85,16 +104,24 @@ absl::StatusOr<Attempt> Attempt::Claim(FileSystem& files, const RunFolder& run) 
       earlier.push_back(entry);
     }
   }
-  Attempt attempt(files, run, last + 1, std::move(lock));
-  VT_RETURN_IF_ERROR(files.MakeFolder(attempt.Folder()));
+  if (!lock.ok() && !Supersedes(claimant, attempts / std::to_string(last))) return lock.status();
+  // Of two that come this far at once, only one can make the folder.
+  const fs::path own = attempts / std::to_string(last + 1);
+  VT_RETURN_IF_ERROR(files.MakeFolder(own));
+  if (!claimant.job_id.empty()) {
+    VT_RETURN_IF_ERROR(
+        files.WriteFile(own / kClaim, absl::StrCat(claimant.job_id, " ", claimant.attempt, "\n")));
+  }
+  if (!lock.ok()) lock = ReplaceLock(files, own);
+  if (!lock.ok()) return lock.status();
   for (const fs::path& folder : earlier) {
     const fs::path ended = fs::path(folder).replace_extension(".ended");
     if (folder != ended) VT_RETURN_IF_ERROR(files.Rename(folder, ended));
     VT_RETURN_IF_ERROR(files.RemoveAll(ended / kStaging));
   }
-  VT_RETURN_IF_ERROR(files.MakeFolder(attempt.Folder() / kStaging));
+  VT_RETURN_IF_ERROR(files.MakeFolder(own / kStaging));
   VT_RETURN_IF_ERROR(files.SyncFolder(attempts));
-  return attempt;
+  return Attempt(files, run, last + 1, *std::move(lock));
 }
 
 fs::path Attempt::Folder() const { return run_.root() / kAttempts / std::to_string(number_); }

@@ -40,13 +40,21 @@ class RunFolder {
   std::filesystem::path root_;
 };
 
+// The coordinator's job for which a rank 0 works. Without a coordinator, the id is "".
+struct Claimant {
+  std::string job_id;
+  int attempt = 0;  // The job's own count, not the run folder's.
+};
+
 // The right to write to a run folder. Whatever enters or leaves the folder passes through
 // attempts/N. Claiming renames the earlier attempts' folders, so a stale one can change nothing
 // even where file locks do not reach it.
 class Attempt {
  public:
-  // UNAVAILABLE while another attempt holds the folder.
-  static absl::StatusOr<Attempt> Claim(FileSystem& files, const RunFolder& run);
+  // UNAVAILABLE while another attempt holds the folder, unless that is an earlier one of the same
+  // job, which its coordinator must have given up.
+  static absl::StatusOr<Attempt> Claim(FileSystem& files, const RunFolder& run,
+                                       const Claimant& claimant = {});
 
   int number() const { return number_; }
   const RunFolder& run() const { return run_; }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -32,12 +33,17 @@ struct LinkOptions {
   std::string authority = Environment(kAuthorityVariable);
 };
 
+// For `on_disowned` in a pod, where no launcher may be left to end a rank that is stuck.
+inline void DieAtOnce() { std::raise(SIGKILL); }
+
 // A worker's connection to its coordinator, which may be away for any time. One thread sends
 // heartbeats, and another sends events until they are acknowledged. If a heartbeat's answer asks
-// for a save or a stop, the process gets the SIGUSR1 or SIGTERM that a local launcher would send.
+// for a save, a stop or a kill, the process gets the signal that a local launcher would send.
 class CoordinatorLink final : public EventSink {
  public:
   explicit CoordinatorLink(LinkOptions options);
+
+  const v1::WorkerId& worker() const { return options_.worker; }
 
   // Rank 0 passes where it serves the store; the others pass null.
   absl::StatusOr<v1::JoinResponse> Join(const v1::Rendezvous* rendezvous,

@@ -163,6 +163,25 @@ TEST_F(CheckpointTest, AStaleAttemptCanNeitherCommitNorPrune) {
   EXPECT_THAT(Must(run_.CheckpointSteps()), ElementsAre(1, 2));
 }
 
+TEST_F(CheckpointTest, OnlyALaterAttemptOfTheSameJobTakesOverAndThenHoldsTheFolder) {
+  std::optional<Attempt> stale = Must(Attempt::Claim(disk_, run_, {"job-a", 2}));
+  for (const Claimant& other : {Claimant{}, {"job-b", 3}, {"job", 3}, {"job-a", 2}, {"job-a", 1}}) {
+    EXPECT_TRUE(FailsWith(Attempt::Claim(disk_, run_, other), "is in use"));
+  }
+  const Attempt next = Must(Attempt::Claim(disk_, run_, {"job-a", 3}));
+  EXPECT_FALSE(Save(*stale, 1).ok());
+  stale.reset();
+  EXPECT_TRUE(FailsWith(Attempt::Claim(disk_, run_, {"job-b", 4}), "is in use"));
+  ASSERT_OK(Save(next, 2));
+  EXPECT_THAT(Must(run_.CheckpointSteps()), ElementsAre(2));
+}
+
+TEST_F(CheckpointTest, AHolderThatNamesNoJobIsNotTakenOver) {
+  ASSERT_OK(Attempt::Claim(disk_, run_, {"job-a", 1}).status());
+  const Attempt nameless = Claim();
+  EXPECT_TRUE(FailsWith(Attempt::Claim(disk_, run_, {"job-a", 2}), "is in use"));
+}
+
 TEST_F(CheckpointTest, RefusesAFolderThatHoldsSomethingElse) {
   ASSERT_OK(run_.CheckUsable());
   ASSERT_OK(disk_.WriteFile(folder_.path() / "thesis.tex", ""));
