@@ -1,8 +1,12 @@
 """What the chart makes, as a real API server judges it. test_kubernetes.py runs jobs on it."""
 
+import base64
 import json
+import os
 import socket
 import ssl
+import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -51,7 +55,9 @@ def test_the_api_server_takes_every_object_and_the_operators_additions(made, hel
     assert job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "research"
     assert (pod["nodeSelector"], pod["dnsPolicy"]) == ({"gpu": "h100"}, "Default")
     assert pod["tolerations"] == EVERYTHING["workers"]["tolerations"]
-    assert worker["resources"]["limits"] == {"rdma/hca": 1}
+    assert worker["resources"]["limits"] == {"rdma/hca": 1, "memory": "32Gi"}
+    assert "fsGroup" not in pod["securityContext"]
+    assert pod["securityContext"]["supplementalGroups"] == [65532]
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
     mounted = {mount["mountPath"]: volumes[mount["name"]] for mount in worker["volumeMounts"]}
     assert set(mounted) == {"/dev/shm", "/tmp", "/shared", "/scratch"}
@@ -88,9 +94,36 @@ def test_policies_and_services_select_the_pods_that_they_mean(made):
 
 
 def test_the_charts_images_are_of_the_programs_version(made, workspace):
-    version = workspace.vtctl("--version").stdout.split()[-1]
+    version = workspace.finish(workspace.start("vt-server", "--version")).stdout.split()[-1]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
     [container] = made["StatefulSet", "ml-vtrain"]["spec"]["template"]["spec"]["containers"]
     assert container["image"] == f"vtrain-coordinator:{version}"
+
+
+@pytest.mark.parametrize(
+    ("resources", "limit"),
+    [({"requests": {"memory": "5Gi"}}, "5Gi"), ({"limits": {"memory": "40Gi"}}, "40Gi")],
+)
+def test_the_memory_limit_is_the_request_unless_it_is_set(helm, resources, limit):
+    values = {"workers": {"resources": resources}}
+    text = helm("template", "ml", "-s", "templates/job-template.yaml", values=values).stdout
+    job = json.loads(yaml.safe_load(text)["data"]["job.json"])
+    [worker] = job["spec"]["template"]["spec"]["containers"]
+    assert worker["resources"]["limits"] == {"memory": limit}
+
+
+@pytest.mark.parametrize(
+    ("host", "entry"),
+    [("train.example", "DNS:train.example"), ("192.0.2.7", "IP Address:192.0.2.7")],
+)
+def test_the_certificate_names_the_advertised_host(helm, host, entry):
+    values = {"coordinator": {"advertise": f"{host}:7070"}, "tls": {"addresses": ["192.0.2.9"]}}
+    text = helm("template", "ml", "-s", "templates/tls.yaml", values=values).stdout
+    [own] = [o["data"] for o in yaml.safe_load_all(text) if "ca.crt" in o["data"]]
+    openssl = Path(os.environ["VT_TOOLCHAIN"]) / "bin/openssl"
+    command = [openssl, "x509", "-noout", "-ext", "subjectAltName"]
+    names = subprocess.check_output(command, input=base64.b64decode(own["tls.crt"])).decode()
+    assert {entry, "IP Address:192.0.2.9"} <= set(names.splitlines()[1].strip().split(", "))
 
 
 def test_dashboards_and_alerts_are_the_projects_own_files(made):

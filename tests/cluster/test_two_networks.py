@@ -66,7 +66,7 @@ def test_a_job_trains_across_two_networks_and_through_a_cut_link(networks, relea
     release.control.enter = release.a.enter = near.enter
     release.b.address, release.b.enter = "192.0.2.2", far.enter
     release.add_proxy(near.listener())
-    release.install(tls={"addresses": ["192.0.2.1"]})
+    release.install()
     length = ("train.steps=60", "eval.every=60")
     job = release.submit(*length, "recovery.silence_seconds=8")
     workspace.wait_until(lambda: workspace.losses(RUN))

@@ -20,6 +20,7 @@ storage:
   cache: /shared/cache
 
 # It meets the `restricted` Pod Security level. The user must be able to write to the roots.
+# fsGroup is for the coordinator's state. Workers get it as a supplemental group.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -37,7 +38,7 @@ coordinator:
   image: {repository: vtrain-coordinator, tag: "", pullPolicy: IfNotPresent}
   port: 7070
   metricsPort: 9100
-  # The HOST:PORT that workers call. By default it is the Service's.
+  # The HOST:PORT that workers call. By default it is the Service's. The chart's certificate names it.
   advertise: ""
   resources:
     requests: {cpu: 500m, memory: 512Mi}
@@ -57,6 +58,7 @@ workers:
   # The most workers in a pod: the GPUs of one machine.
   perPod: 8
   # cpu and memory are those of one worker. Any other, such as an RDMA device, is for the whole pod.
+  # limits.memory is the request, unless you set it.
   resources:
     requests: {cpu: 8, memory: 32Gi}
   # The size of /dev/shm. What is in it counts as the pod's memory.

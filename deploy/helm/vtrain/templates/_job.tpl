@@ -26,12 +26,22 @@ spec:
 
 {{- define "vtrain.workerPod" -}}
 {{- $workers := .Values.workers -}}
+{{- /* Without a limit, a job that outgrows its memory takes it from the machine's other pods. */ -}}
+{{- $resources := deepCopy $workers.resources -}}
+{{- with dig "requests" "memory" "" $resources -}}
+{{- $resources = merge $resources (dict "limits" (dict "memory" .)) -}}
+{{- end -}}
+{{- /* As fsGroup, it would have the kubelet re-own every file of a dataset. */ -}}
+{{- $security := omit .Values.podSecurityContext "fsGroup" "fsGroupChangePolicy" -}}
+{{- with .Values.podSecurityContext.fsGroup -}}
+{{- $_ := set $security "supplementalGroups" (append ($security.supplementalGroups | default list) .) -}}
+{{- end -}}
 serviceAccountName: {{ include "vtrain.name" . }}-worker
 automountServiceAccountToken: false
 enableServiceLinks: false
 terminationGracePeriodSeconds: {{ int $workers.graceSeconds }}
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-securityContext: {{ toJson .Values.podSecurityContext }}
+securityContext: {{ toJson $security }}
 nodeSelector: {{ toJson $workers.nodeSelector }}
 tolerations: {{ toJson $workers.tolerations }}
 affinity: {{ toJson $workers.affinity }}
@@ -40,7 +50,7 @@ containers:
     image: "{{ $workers.image.repository }}:{{ $workers.image.tag | default .Chart.AppVersion }}"
     imagePullPolicy: {{ $workers.image.pullPolicy }}
     securityContext: {{ toJson .Values.securityContext }}
-    resources: {{ toJson $workers.resources }}
+    resources: {{ toJson $resources }}
     env: {{ concat (include "vtrain.caches" . | fromYamlArray) $workers.env | toJson }}
     envFrom: {{ toJson $workers.envFrom }}
     volumeMounts:

@@ -13,7 +13,15 @@
 {{- $authority = genCA (print $name "-ca") 3650 }}
 {{- end }}
 {{- $names := concat (list (include "vtrain.host" .) (print $name "." .Release.Namespace) $name "localhost") .Values.tls.names }}
-{{- $own := genSignedCert $name (prepend .Values.tls.addresses "127.0.0.1") $names 3650 $authority }}
+{{- $addresses := prepend .Values.tls.addresses "127.0.0.1" }}
+{{- with regexReplaceAll ":[0-9]+$" .Values.coordinator.advertise "" | trimAll "[]" }}
+{{- if regexMatch "^[0-9.]+$|:" . }}
+{{- $addresses = append $addresses . }}
+{{- else }}
+{{- $names = append $names . }}
+{{- end }}
+{{- end }}
+{{- $own := genSignedCert $name (uniq $addresses) (uniq $names) 3650 $authority }}
 apiVersion: v1
 kind: Secret
 {{ include "vtrain.metadata" (list . "-ca" dict) }}
