@@ -79,6 +79,7 @@ absl::StatusOr<std::unique_ptr<Launcher>> OpenKubernetesLauncher(const Kubernete
   resolved.relay = [&bulletin](const Gang& gang, Launcher::Signal signal) {
     if (signal == Launcher::Signal::kSave) bulletin.OrderSave(gang.job_id, gang.attempt);
     if (signal != Launcher::Signal::kSave) bulletin.OrderStop(gang.job_id, gang.attempt);
+    if (signal == Launcher::Signal::kKill) bulletin.OrderKill(gang.job_id, gang.attempt);
   };
   do {
     auto launcher = kubernetes::KubernetesLauncher::Open(resolved);

@@ -71,7 +71,6 @@ void Confine(PathRoots roots) {
                       const PathRoots& roots) {
   coordinator.worker.set_rank(options.rank);
   coordinator.token = Environment(kWorkerTokenVariable);
-  coordinator.on_disowned = StopForGood;
   // Training moves standard error to the run folder. The launcher reads the last line of this one.
   const FileDescriptor last_words(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), "standard error");
   report::CoordinatorLink link(std::move(coordinator));
@@ -93,6 +92,7 @@ struct RunCommand {
   report::LinkOptions link;
   RankOptions options;
   int attempt = 0, threads = 0, gpu = -1;
+  bool in_pod = false;
   const CLI::Option* machine_workers = nullptr;
 
   CLI::App* AddTo(CLI::App& app) {
@@ -112,6 +112,7 @@ struct RunCommand {
     run->add_option("--gpu", gpu, "The CUDA device; without it, the CPU")
         ->check(CLI::Range(0, 127));
     run->add_option("--journal", link.journal, "A file for events that are not yet delivered");
+    run->add_flag("--in-pod", in_pod, "End at once, unsaved, if the attempt has been given up");
     return run;
   }
 
@@ -121,6 +122,7 @@ struct RunCommand {
     TuneForTraining(threads > 0 ? threads : std::max(1, UsableCores() / options.machine_workers));
     if (gpu >= 0) options.device = {at::kCUDA, static_cast<at::DeviceIndex>(gpu)};
     link.worker.set_attempt(attempt);
+    link.on_disowned = in_pod ? report::DieAtOnce : StopForGood;
     Run(link, options, roots);
   }
 };

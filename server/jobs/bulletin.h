@@ -52,6 +52,11 @@ class Bulletin {
     orders_[{job_id, attempt}].set_stop(true);
   }
 
+  void OrderKill(const std::string& job_id, int attempt) {
+    const std::scoped_lock lock(mutex_);
+    orders_[{job_id, attempt}].set_kill(true);
+  }
+
   void OrderSave(const std::string& job_id, int attempt) {
     const std::scoped_lock lock(mutex_);
     // Unlike a count, the time is also new after a restart.

@@ -30,24 +30,31 @@ std::string Cause(const GangExit::Rank& first, const std::string& reported) {
   return cause;
 }
 
+// The error that NCCL returns seldom says what it has warned of.
+std::string NcclWarnings(const GangExit& exit) {
+  for (const GangExit::Rank& rank : exit.ranks) {
+    if (rank.nccl_warnings.empty()) continue;
+    return absl::StrCat("; as worker ", rank.rank, " started, NCCL warned: ", rank.nccl_warnings);
+  }
+  return "";
+}
+
 Outcome OutcomeOf(const GangExit& exit, const state::v1::Attempt& attempt) {
   using enum Outcome::Kind;
   const auto first = std::ranges::find_if(
       exit.ranks, [](const GangExit::Rank& rank) { return !rank.status.Is(worker_exit::kDone); });
   if (exit.problem.empty() && first == exit.ranks.end()) return {kDone};
-  if (!attempt.stall().empty()) return {kFault, attempt.stall()};
+  if (exit.hopeless) return {kUsersError, exit.problem};
+  if (!attempt.stall().empty()) return {kFault, attempt.stall() + NcclWarnings(exit)};
   if (!exit.problem.empty()) return {exit.blameless ? kStopped : kFault, exit.problem};
-  // A worker that is still loading its libraries has no handler for SIGTERM, and nothing to save.
-  if (first->status.Is(worker_exit::kStopped) || first->status.signal == SIGTERM) return {kStopped};
+  if (first->Stopped()) return {kStopped};
   // A rank closes some connections as it unwinds, so its peers' echo may exit before it does.
-  const bool may_be_echo =
-      first->status.Is(worker_exit::kFailed) || first->status.signal == SIGABRT;
-  const auto last = may_be_echo ? exit.ranks.end() : first + 1;
+  const auto last = first->MayBeEcho() ? exit.ranks.end() : first + 1;
   const auto hopeless = std::find_if(first, last, [](const GangExit::Rank& rank) {
     return rank.status.Is(worker_exit::kBadJob) || rank.out_of_memory;
   });
   if (hopeless != last) return {kUsersError, Cause(*hopeless, attempt.failure())};
-  return {kFault, Cause(*first, attempt.failure())};
+  return {kFault, Cause(*first, attempt.failure()) + NcclWarnings(exit)};
 }
 
 absl::Status Restart(JobEdit& edit, const std::string& cause, absl::Time now) {

@@ -137,9 +137,11 @@ absl::Status Supervisor::Control(const Gang& gang) {
       !unkillable_.insert(gang.job_id).second || !wanted) {
     return examined;
   }
-  const auto tell = [](JobEdit& edit) {
-    edit.Notice(
-        "its workers cannot be killed, and keep their slots; check the machine's GPUs and mounts");
+  const auto tell = [&](JobEdit& edit) {
+    edit.Notice(gang.unseen.empty()
+                    ? "its workers cannot be killed, and keep their slots; check the machine's "
+                      "GPUs and mounts"
+                    : "its workers keep their slots until their end can be seen: " + gang.unseen);
     return absl::OkStatus();
   };
   return jobs_.Update(gang.job_id, tell).status();

@@ -6,6 +6,7 @@
 
 #include "common/status.h"
 #include "common/worker_exit.h"
+#include "server/launch/launcher.h"
 
 namespace vtrain::server {
 namespace {
@@ -13,13 +14,8 @@ namespace {
 // Lets the ranks that outlive a failed one say what they saw, and leave by themselves.
 constexpr auto kGraceAfterFailure = std::chrono::milliseconds(500);
 
-// No rank stops before the checkpoint is whole. One that stops during set-up leaves the others in a
-// collective, which NCCL would not end.
-constexpr auto kGraceAfterStop = std::chrono::seconds(20);
-
-// The processes that the kernel has killed for lack of memory, within a cgroup's limit or not.
-int64_t MemoryKills() {
-  std::ifstream counters("/proc/vmstat");
+int64_t MemoryKills(const std::filesystem::path& memory_events) {
+  std::ifstream counters(memory_events);
   std::string name;
   for (int64_t value = 0; counters >> name >> value;) {
     if (name == "oom_kill") return value;
@@ -29,7 +25,8 @@ int64_t MemoryKills() {
 
 }  // namespace
 
-Keeper::Keeper() : memory_kills_(MemoryKills()) {
+Keeper::Keeper(std::filesystem::path memory_events)
+    : memory_events_(std::move(memory_events)), memory_kills_(MemoryKills(memory_events_)) {
   sigemptyset(&awaited_);
   for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&awaited_, signal);
   sigprocmask(SIG_BLOCK, &awaited_, nullptr);
@@ -49,7 +46,8 @@ state::v1::ExitRecord Keeper::AwaitExits(const std::function<void()>& meanwhile)
     if (signal > 0 && signal != SIGCHLD) SignalAll(SIGTERM);
     Reap();
     meanwhile();
-    if (kill_time_ && Clock::now() >= *kill_time_) SignalAll(SIGKILL);
+    has_killed_ = kill_time_ && Clock::now() >= *kill_time_;
+    if (has_killed_) SignalAll(SIGKILL);
   }
   return record_;
 }
@@ -64,7 +62,7 @@ void Keeper::SignalAll(int signal) const {
 
 // A large process takes a while to die, so a kill counts for some seconds.
 bool Keeper::MemoryRanOutJustNow() {
-  const int64_t kills = MemoryKills();
+  const int64_t kills = MemoryKills(memory_events_);
   if (std::exchange(memory_kills_, kills) != kills) last_memory_kill_ = Clock::now();
   return last_memory_kill_ && Clock::now() - *last_memory_kill_ < std::chrono::seconds(10);
 }
@@ -79,7 +77,7 @@ void Keeper::Reap() {
     exit.set_rank(number);
     exit.set_code(status->code);
     exit.set_signal(status->signal);
-    exit.set_out_of_memory(status->signal == SIGKILL && memory_ran_out);
+    exit.set_out_of_memory(status->signal == SIGKILL && memory_ran_out && !has_killed_);
     if (status->Is(worker_exit::kDone) || kill_time_) continue;
     KillAfter(status->Is(worker_exit::kStopped) ? kGraceAfterStop : kGraceAfterFailure);
     SignalAll(SIGTERM);

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <vector>
@@ -19,7 +20,8 @@ class Keeper {
  public:
   using Clock = std::chrono::steady_clock;
 
-  Keeper();
+  // The file's line `oom_kill N` counts the processes that were killed for lack of memory.
+  explicit Keeper(std::filesystem::path memory_events);
 
   absl::Status Start(Command command);
   // Returns how all ended, each numbered by when it was started. `meanwhile` is called at least
@@ -42,6 +44,8 @@ class Keeper {
   std::vector<Rank> ranks_;
   state::v1::ExitRecord record_;
   std::optional<Clock::time_point> kill_time_;
+  bool has_killed_ = false;
+  std::filesystem::path memory_events_;
   int64_t memory_kills_;
   std::optional<Clock::time_point> last_memory_kill_;
 };

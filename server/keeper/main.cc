@@ -40,7 +40,7 @@ absl::Status StartRanks(Keeper& keeper, const GangFolder& folder) {
 }
 
 absl::Status KeepGang(const GangFolder& folder) {
-  Keeper keeper;
+  Keeper keeper("/proc/vmstat");
   VT_RETURN_IF_ERROR(Write(folder.group(), absl::StrCat(getpid(), "\n")));
   const bool detached = getsid(0) == getpid();
   const pid_t parent = getppid();

@@ -5,6 +5,8 @@
 #include <iostream>
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include "common/file_descriptor.h"
 #include "common/status.h"
@@ -21,6 +23,8 @@ struct PodOptions {
   int workers = 1;
   bool gpus = false;
   std::string report;
+  // The container's own; /proc/vmstat counts every tenant's. Cgroups v1 have only `OOMKilled`.
+  std::string memory_events = "/sys/fs/cgroup/memory.events";
   std::vector<std::string> worker_flags;
 };
 
@@ -38,8 +42,22 @@ struct Output {
   }
 };
 
+// The last few, which would otherwise go with the pod's log. A backtrace often follows them.
+std::string NcclWarnings(std::string_view output) {
+  constexpr std::string_view kMark = "NCCL WARN ";
+  constexpr size_t kMost = 3, kLongest = 300;
+  std::vector<std::string_view> warnings;
+  for (const std::string_view line : absl::StrSplit(output, '\n')) {
+    const size_t mark = line.find(kMark);
+    if (mark == std::string_view::npos) continue;
+    if (warnings.size() == kMost) warnings.erase(warnings.begin());
+    warnings.push_back(line.substr(mark + kMark.size(), kLongest));
+  }
+  return absl::StrJoin(warnings, " | ");
+}
+
 Command CommandOf(const PodOptions& options, int number, const FileDescriptor& output) {
-  Command command{.arguments = {SiblingProgram("vt-worker"), "run",
+  Command command{.arguments = {SiblingProgram("vt-worker"), "run", "--in-pod",
                                 absl::StrCat("--rank=", options.index * options.workers + number),
                                 absl::StrCat("--machine-workers=", options.workers)},
                   .output = output.number(),
@@ -51,7 +69,7 @@ Command CommandOf(const PodOptions& options, int number, const FileDescriptor& o
 }
 
 absl::StatusOr<int> Keep(const PodOptions& options) {
-  Keeper keeper;
+  Keeper keeper(options.memory_events);
   VT_ASSIGN_OR_RETURN(const FileDescriptor report,
                       FileDescriptor::Open(options.report, O_WRONLY | O_CREAT | O_TRUNC));
   std::vector<Output> outputs(options.workers);
@@ -68,7 +86,8 @@ absl::StatusOr<int> Keep(const PodOptions& options) {
     ranks.push_back({options.index * options.workers + exit.rank(),
                      {exit.code(), exit.signal()},
                      LastLine(outputs[exit.rank()].text),
-                     exit.out_of_memory()});
+                     exit.out_of_memory(),
+                     NcclWarnings(outputs[exit.rank()].text)});
     if (code == worker_exit::kDone) code = exit.signal() == 0 ? exit.code() : 128 + exit.signal();
   }
   VT_RETURN_IF_ERROR(report.Write(PodReport(ranks)));
@@ -87,6 +106,8 @@ int KeepPod(int argc, char** argv) {
       ->check(CLI::Range(1, kMostWorkersInPod));
   app.add_flag("--gpus", options.gpus, "Give each rank a GPU");
   app.add_option("--report", options.report, "The file for how they ended")->required();
+  app.add_option("--memory-events", options.memory_events, "The cgroup's count of OOM kills")
+      ->capture_default_str();
   app.add_option("FLAG", options.worker_flags, "After --, more for `vt-worker run`");
   CLI11_PARSE(app, argc, argv);
   const absl::StatusOr<int> code = Keep(options);

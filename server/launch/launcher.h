@@ -1,6 +1,7 @@
 // How the coordinator runs workers, wherever they run.
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -9,9 +10,14 @@
 
 #include "common/path_roots.h"
 #include "common/subprocess.h"
+#include "common/worker_exit.h"
 #include "vtrain/v1/job.pb.h"
 
 namespace vtrain::server {
+
+// How long the other ranks may outlive one that has stopped. No rank stops before the checkpoint is
+// whole. One that stops during set-up leaves the others in a collective, which NCCL would not end.
+inline constexpr std::chrono::seconds kGraceAfterStop{20};
 
 // The workers of one attempt. They start together, and a failure of one ends all.
 struct Gang {
@@ -21,6 +27,7 @@ struct Gang {
   bool adopted = false;    // An earlier coordinator started it.
   // Why its workers do not all run yet, in plain words. Until they do, they have no deadlines.
   std::string waiting;
+  std::string unseen;  // Why the launcher cannot tell at present whether they run.
 };
 
 struct GangSettings {
@@ -36,6 +43,12 @@ struct GangExit {
     ExitStatus status;
     std::string last_output;
     bool out_of_memory = false;
+    std::string nccl_warnings;  // From before it had a log in the run folder.
+
+    // A worker that is still loading its libraries has no handler for SIGTERM, and nothing to save.
+    bool Stopped() const { return status.Is(worker_exit::kStopped) || status.signal == SIGTERM; }
+    // That is also how a rank ends whose peer has gone.
+    bool MayBeEcho() const { return status.Is(worker_exit::kFailed) || status.signal == SIGABRT; }
   };
   std::string job_id;
   int attempt = 0;
@@ -45,7 +58,8 @@ struct GangExit {
   bool blameless = false;  // The problem says nothing about the job, so it costs no restart.
   // By rank: events that may not have reached the coordinator.
   std::vector<std::vector<v1::Event>> last_events;
-  absl::Duration pause;  // How long a blameless job should wait before its next attempt.
+  absl::Duration pause;   // How long a blameless job should wait before its next attempt.
+  bool hopeless = false;  // Every attempt would meet the same problem.
 };
 
 // Calls come from one thread, which lives as long as the gangs. A job has at most one gang.

@@ -114,8 +114,8 @@ class StandInNodes:
         elif container and deleted:
             if container.kill_time is None:
                 container.process.terminate()
-            due = time.monotonic() + about["deletionGracePeriodSeconds"]
-            container.kill_time = min(container.kill_time or due, due)
+                # Like a kubelet, it does not heed a second deletion's shorter grace.
+                container.kill_time = time.monotonic() + about["deletionGracePeriodSeconds"]
             if time.monotonic() >= container.kill_time:
                 container.kill()
         elif not container:

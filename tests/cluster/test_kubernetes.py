@@ -118,6 +118,48 @@ def test_a_drain_and_a_preemption_are_free_and_a_crash_is_charged(release):
     release.await_nothing_left()
 
 
+def test_a_stuck_worker_is_killed_although_its_pod_has_a_long_grace(release, workspace):
+    release.install(
+        coordinator={"extraArgs": ["--lost-pod-seconds=600"]},
+        workers=STAND_IN | {"env": [{"name": "STUCK", "value": "1"}]},
+    )
+    job = release.submit(FOR_EVER)
+    release.await_steps(job)
+    stuck = release.pod(job, 1, 0)
+    release.kubectl("delete", "pod", stuck, "--wait=false")
+    workspace.wait_until(lambda: release.nodes.containers[stuck].kill_time)
+    release.workers(release.pod(job, 1, 1))[0].send_signal(signal.SIGSEGV)
+    release.await_steps(job, attempt=2)
+    assert stuck not in release.nodes.containers
+
+
+def test_the_next_attempt_takes_the_run_folder_from_a_frozen_rank_zero(release, workspace):
+    release.install(
+        coordinator={"extraArgs": ["--lost-pod-seconds=1"]},
+        workers={"resources": {"requests": {"memory": "12Gi"}}},
+    )
+    job = release.submit("train.steps=60", "eval.every=60", "recovery.silence_seconds=8")
+    workspace.wait_until(lambda: workspace.losses(RUN))
+    lost = release.pod(job, 1, 0)
+    with release.frozen(lost):
+        [node] = [p["spec"]["nodeName"] for p in release.objects("pods") if lost in json.dumps(p)]
+        release.nodes.nodes[node].silent = True
+        release.kubectl("cordon", node)
+        [reason] = release.requeues(job)
+        assert reason.startswith("worker 0 gave no sign of life")
+
+    assert release.nodes.containers[lost].process.wait(60) != 0
+    assert [line["step"] for line in workspace.metrics(RUN) if "loss" in line] == [*range(1, 61)]
+
+
+def test_a_job_that_the_api_server_calls_malformed_fails_with_its_words(release):
+    release.install(workers=STAND_IN | {"podSpec": {"runtimeClasName": "nvidia"}})
+    failed = release.await_state(release.submit(), "FAILED")
+    assert failed["message"].startswith("its Job cannot be created: ")
+    assert "runtimeClasName" in failed["message"]
+    assert failed["attempt"] == 1
+
+
 def test_a_half_placed_gang_says_why_and_queues_again_uncharged(release):
     requests = {"requests": {"memory": "1Gi"}}
     gpus = {"gpuResource": "nvidia.com/gpu", "perPod": 2, "resources": requests}

@@ -25,9 +25,27 @@ Json Pod(int index, const Json& state = {{"running", Json::object()}}) {
 }
 
 // Both of its ranks end alike.
-Json Ended(int index, ExitStatus status) {
+Json Exited(int index, ExitStatus status) {
   return Pod(index, {{"terminated",
                       {{"message", PodReport({{2 * index, status}, {2 * index + 1, status}})}}}});
+}
+
+Json Settled(Json pod, const char* phase = "Failed") {
+  pod["status"]["phase"] = phase;
+  return pod;
+}
+
+Json Ended(int index, ExitStatus status) {
+  return Settled(Exited(index, status), status.Is(0) ? "Succeeded" : "Failed");
+}
+
+Json EndedByKubelet(Json pod, const char* reason, const char* message) {
+  pod["status"].update({{"reason", reason}, {"message", message}});
+  pod["status"]["conditions"][0] = {{"type", "DisruptionTarget"},
+                                    {"status", "True"},
+                                    {"reason", "TerminationByKubelet"},
+                                    {"message", message}};
+  return pod;
 }
 
 Json Deleted(Json pod) {
@@ -115,8 +133,48 @@ TEST_F(PodGangTest, APodThatOutgrowsItsDiskIsCharged) {
   EXPECT_THAT(Exit().problem, HasSubstr("too much in tmp"));
 }
 
+TEST_F(PodGangTest, SoIsOneThatItsMachineEvictsForMemoryEvenIfAllHaveSaved) {
+  Place();
+  See(Ended(0, kStopped));
+  See(Exited(1, kStopped));
+  See(EndedByKubelet(Ended(1, kStopped), "Evicted", "The node was low on resource: memory."));
+  EXPECT_FALSE(Exit().blameless);
+  EXPECT_THAT(Exit().problem, HasSubstr("low on resource: memory"));
+}
+
+TEST_F(PodGangTest, AShutdownIsBlamelessEvenIfItIsToldLast) {
+  Place();
+  See(Ended(0, kFailed));
+  Pass(5);
+  See(Exited(1, kKilled));
+  Pass(5);
+  ASSERT_FALSE(gang_.exit());
+  See(EndedByKubelet(Ended(1, kKilled), "Terminated", "imminent node shutdown"));
+  EXPECT_TRUE(Exit().blameless);
+  EXPECT_EQ(Exit().problem, "pod p1 was evicted: imminent node shutdown");
+}
+
+TEST_F(PodGangTest, ALastPhaseIsNotAwaitedForLongAndADeletionMeanwhileExcusesNothing) {
+  Place();
+  See(Exited(1, kKilled));
+  See(Deleted(Exited(1, kKilled)));
+  See(Ended(0, kFailed));
+  Pass(10);
+  EXPECT_FALSE(Exit().blameless);
+  EXPECT_EQ(Exit().ranks.front().rank, 2);
+}
+
+TEST_F(PodGangTest, APodThatObeysAKillBeforeItIsDeletedIsNotTheCause) {
+  Place();
+  See(Ended(1, kFailed));
+  Pass(5);
+  EXPECT_TRUE(gang_.killing());
+  See(Ended(0, kKilled));
+  EXPECT_EQ(Exit().ranks.front().rank, 2);
+}
+
 TEST_F(PodGangTest, AContainerThatCannotStartIsChargedWithTheRuntimesWords) {
-  See(Pod(1, {{"terminated", {{"exitCode", 128}, {"message", "vt-keeper: not found"}}}}));
+  See(Settled(Pod(1, {{"terminated", {{"exitCode", 128}, {"message", "vt-keeper: not found"}}}})));
   EXPECT_TRUE(gang_.withdrawn());
   gang_.SeeJob(std::nullopt);
   Pass(1);
@@ -132,6 +190,7 @@ TEST_F(PodGangTest, TimeInAQueueOrOutOfSightDoesNotCountAgainstPlacement) {
   gang_.SeeJob(JobState{});
   Pass(2000, "no API server");
   EXPECT_EQ(gang_.gang().waiting, "no API server");
+  EXPECT_EQ(gang_.gang().unseen, "no API server");
   Pass(899);
   EXPECT_FALSE(gang_.withdrawn());
   Pass(2);
@@ -155,7 +214,11 @@ TEST(PodReportTest, TheLargestPodsLongestWordsFitAndKeepTheCause) {
   std::vector<GangExit::Rank> ranks;
   ranks.reserve(kMostWorkersInPod);
   for (int rank = 0; rank < kMostWorkersInPod; ++rank) {
-    ranks.push_back({60000 + rank, {.code = 1 + rank % 2}, "cause" + std::string(2000, '\x01')});
+    ranks.push_back({60000 + rank,
+                     {.code = 1 + rank % 2},
+                     "cause" + std::string(2000, '\x01'),
+                     false,
+                     "warning" + std::string(900, 'x')});
   }
   const std::string report = PodReport(ranks);
   EXPECT_LE(report.size(), 3000);
@@ -163,6 +226,8 @@ TEST(PodReportTest, TheLargestPodsLongestWordsFitAndKeepTheCause) {
   ASSERT_EQ(ranks.size(), kMostWorkersInPod);
   EXPECT_THAT(ranks[0].last_output, testing::StartsWith("cause"));
   EXPECT_THAT(ranks[1].last_output, testing::StartsWith("cause"));
+  EXPECT_THAT(ranks[0].nccl_warnings, testing::StartsWith("warning"));
+  EXPECT_THAT(ParsePodReport(R"({"ranks": [[0, 1, 0, false, "older"]]})"), testing::SizeIs(1));
   EXPECT_THAT(ParsePodReport(report.substr(1)), IsEmpty());
 }
 

@@ -39,6 +39,14 @@ TEST_F(JobsTest, AUsersErrorFailsAtOnceWithTheFirstCause) {
   EXPECT_THAT(Job(killed).message(), HasSubstr("memory ran out; lower data.batch_size"));
 }
 
+TEST_F(JobsTest, AFaultIsToldWithNcclsWarnings) {
+  const std::string id = Submit("a");
+  ASSERT_OK(Do(id, Cancel));
+  launcher_.exits.push_back({id, 1, {{0, {.code = 1}, "error"}, {1, kCrash, "", false, "no NIC"}}});
+  Tick();
+  EXPECT_THAT(Job(id).message(), HasSubstr("error; as worker 1 started, NCCL warned: no NIC"));
+}
+
 TEST_F(JobsTest, CrashesAtOneStepBackOffAndUseUpTheBudget) {
   const std::string id = Submit("a");
   std::vector<int> waits;
@@ -103,6 +111,15 @@ TEST_F(JobsTest, NobodyWaitsForAWorkerThatCannotBeKilled) {
   EXPECT_EQ(Job(small).state(), v1::JOB_STATE_QUEUED);
   Tick(20);
   EXPECT_THAT(Job(small).slots(), ElementsAre(1));
+}
+
+TEST_F(JobsTest, WorkersThatAreOutOfSightAreNotCalledUnkillable) {
+  const std::string id = Submit("a");
+  launcher_.gangs[0].unseen = "no API server";
+  ASSERT_OK(Do(id, Cancel));
+  Tick(700);
+  EXPECT_EQ(test::Must(jobs_->Events(id, 0, {})).events->back().notice().message(),
+            "its workers keep their slots until their end can be seen: no API server");
 }
 
 TEST_F(JobsTest, StoppingAsksPolitelyAndThenKills) {

@@ -2,6 +2,7 @@
 // training gives. It trains nothing, and reports through the worker's own link.
 //
 // STEPS_PER_SECOND sets its pace, and CRASHES the number of attempts that end after one step.
+// In the first STUCK attempts it heeds no SIGTERM, like a rank in a collective that never ends.
 #include <atomic>
 #include <csignal>
 #include <iostream>
@@ -54,7 +55,7 @@ int Work(report::CoordinatorLink& link, const v1::WorkerId& id) {
     if (id.rank() == 0) link.Emit(Step(step));
     // Rank 0's step is what refills the budget.
     if (id.rank() == 0 && id.attempt() <= Setting("CRASHES", 0)) return worker_exit::kFailed;
-    if (stopped) return worker_exit::kStopped;
+    if (stopped && id.attempt() > Setting("STUCK", 0)) return worker_exit::kStopped;
     std::this_thread::sleep_until(due += interval);
   }
   return worker_exit::kDone;
@@ -70,8 +71,9 @@ int Main(int argc, char** argv) {
   id.set_job_id(flags["--job"]);
   id.set_attempt(std::stoi(flags["--attempt"]));
   id.set_rank(std::stoi(flags["--rank"]));
-  report::CoordinatorLink link({flags["--coordinator"], id, Environment(kWorkerTokenVariable),
-                                flags["--journal"], [] { stopped = true; }});
+  report::CoordinatorLink link(
+      {flags["--coordinator"], id, Environment(kWorkerTokenVariable), flags["--journal"],
+       flags.contains("--in-pod") ? report::DieAtOnce : +[] { stopped = true; }});
   if (flags.contains("--gpu")) report::WatchGpu(std::stoi(flags["--gpu"]));
   const int code = Work(link, id);
   link.Flush();

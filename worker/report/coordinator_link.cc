@@ -125,6 +125,7 @@ void CoordinatorLink::BeatUntil(const std::stop_token& stop) const {
       return options_.on_disowned();
     }
     if (!orders.ok()) continue;
+    if (orders->kill()) std::raise(SIGKILL);
     if (orders->stop()) std::raise(SIGTERM);
     const int64_t save = orders->save_request();
     if (save != 0 && std::exchange(obeyed, save) != save) std::raise(SIGUSR1);

@@ -53,6 +53,9 @@ absl::Status StatusOfReply(int64_t code, const Json& body) {
   std::string message = absl::StrCat("the Kubernetes API server answered ", code);
   if (const std::string said = TextAt(body, "/message"); !said.empty()) message += ": " + said;
   switch (code) {
+    case 400:
+    case 422:
+      return Invalid(message);
     case 401:
       return absl::UnauthenticatedError(message);
     case 403:
@@ -64,7 +67,7 @@ absl::Status StatusOfReply(int64_t code, const Json& body) {
     case 410:
       return absl::OutOfRangeError(message);
     default:
-      return code == 429 || code >= 500 ? absl::UnavailableError(message) : Invalid(message);
+      return code == 429 || code >= 500 ? absl::UnavailableError(message) : Refused(message);
   }
 }
 

@@ -155,6 +155,8 @@ std::vector<GangExit> KubernetesLauncher::Exits() {
   std::vector<GangExit> exits;
   for (auto& [name, entry] : gangs_) {
     entry.pods.Advance(Clock::now(), job_trouble_.empty() ? pod_trouble_ : job_trouble_);
+    // A kubelet may keep to the long grace of a pod that the Job controller has deleted already.
+    if (entry.pods.killing()) options_.relay(entry.pods.gang(), Signal::kKill);
     if (entry.pods.exit()) exits.push_back(*entry.pods.exit());
   }
   return exits;

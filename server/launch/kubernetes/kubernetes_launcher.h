@@ -22,7 +22,7 @@ struct KubernetesLauncherOptions {
   std::string name_space;
   Blueprint blueprint;
   Patience patience;
-  // Passes a request to save or stop to the workers, with the answers to their heartbeats.
+  // Passes a request to save, stop or die to the workers, with the answers to their heartbeats.
   std::function<void(const Gang&, Launcher::Signal)> relay;
 };
 

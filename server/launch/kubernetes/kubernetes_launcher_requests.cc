@@ -38,9 +38,10 @@ void KubernetesLauncher::AddCreation(const std::string& name, Entry& entry,
     const bool made = reply.ok() || absl::IsAlreadyExists(reply.status());
     Entry* same = FindJob(name);
     if (same == nullptr) return true;
-    same->pods.SetObstacle(made ? ""
-                                : absl::StrCat("its ", is_job ? "Job" : "Secret",
-                                               " cannot be created: ", reply.status().message()));
+    const std::string obstacle = absl::StrCat("its ", is_job ? "Job" : "Secret",
+                                              " cannot be created: ", reply.status().message());
+    same->pods.SetObstacle(made ? "" : obstacle);
+    if (absl::IsInvalidArgument(reply.status())) same->pods.GiveUp(obstacle);
     if (made && is_job) same->job_to_create = nullptr;
     if (made && !is_job) same->token_to_store.clear();
     if (reply.ok() && is_job) same->job_uid = TextAt(*reply, "/metadata/uid");

@@ -90,7 +90,7 @@ PodState PodState::Of(const Json& pod, int pod_workers) {
   const std::string subject =
       absl::StrCat("pod ", state.name, state.node.empty() ? "" : " on ", state.node, " ");
   const std::string phase = TextAt(pod, "/status/phase");
-  state.ended = phase == "Succeeded" || phase == "Failed";
+  state.ended = state.settled = phase == "Succeeded" || phase == "Failed";
   state.deleted = !At(pod, "/metadata/deletionTimestamp").is_null();
   for (const Json& container : At(pod, "/status/containerStatuses")) {
     if (TextAt(container, "/name") != kWorkerContainer) continue;
@@ -105,11 +105,17 @@ PodState PodState::Of(const Json& pod, int pod_workers) {
                                            "\"" + JobNameOfPod(pod) + "\" not found");
   }
   if (const std::string why = Hindrance(pod); !why.empty()) state.hindrance = subject + why;
-  if (const Json target = Condition(pod, "DisruptionTarget", "True"); !target.is_null()) {
+  const Json target = Condition(pod, "DisruptionTarget", "True");
+  const std::string reason = TextAt(pod, "/status/reason");
+  // A kubelet that is short of memory or disk evicts first those that use more than they asked for.
+  const bool crowded_out =
+      TextAt(target, "/reason") == "TerminationByKubelet" && reason == "Evicted";
+  if (!target.is_null() && !crowded_out) {
     // The condition alone announces an eviction that may yet be called off.
-    if (state.deleted || state.ended)
-      state.disruption = subject + "was evicted: " + Account(target);
-  } else if (phase == "Failed" && !TextAt(pod, "/status/reason").empty()) {
+    state.explained = state.deleted || state.ended;
+    if (state.explained) state.disruption = subject + "was evicted: " + Account(target);
+  } else if (crowded_out || (phase == "Failed" && !reason.empty())) {
+    state.explained = true;
     state.rejection = subject + "was ended by its machine: " + Account(At(pod, "/status"));
   } else if (state.deleted) {
     state.disruption = subject + "was deleted";

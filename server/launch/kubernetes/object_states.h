@@ -23,6 +23,7 @@ struct PodState {
   int index = 0;
   bool started = false;
   bool ended = false;
+  bool settled = false;  // It has its last phase, which may come some seconds after its end.
   bool deleted = false;  // It is terminating, or gone.
   bool gone = false;
   bool lacks_secret = false;
@@ -30,6 +31,7 @@ struct PodState {
   std::string hindrance;   // Why it has not started.
   std::string disruption;  // Why the cluster is ending it, through no fault of the job.
   std::string rejection;   // Why the kubelet ended or refused it, if the job may be at fault.
+  bool explained = false;  // One of those two is the cluster's own account, and no guess.
   // In the order in which they exited. If the keeper left no report, the pod's first rank stands
   // for the container.
   std::vector<GangExit::Rank> ranks;

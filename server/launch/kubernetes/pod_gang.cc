@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <csignal>
-#include <set>
 
 #include <absl/strings/str_cat.h>
 #include <absl/time/time.h>
-
-#include "common/worker_exit.h"
 
 namespace vtrain::server::kubernetes {
 namespace {
@@ -16,25 +13,21 @@ using std::chrono::seconds;
 
 // As the keeper gives the ranks of one machine, and a little more for the news to travel.
 constexpr seconds kGraceAfterFailure{3};
-constexpr seconds kGraceAfterStop{20};
+// A kubelet takes a pod's sandbox down before it gives the pod its last phase.
+constexpr seconds kTimeToSettle{10};
 // Lets another gang, which holds the other half of the machines, take these.
 constexpr absl::Duration kPauseAfterTimeOut = absl::Seconds(30);
 
-bool Stopped(const ExitStatus& status) {
-  return status.Is(worker_exit::kStopped) || status.signal == SIGTERM;
-}
-
 // Machines share no clock, and their news may overtake each other, so the kind of a pod's first
 // exit says which pod is likeliest to have caused the others' end. The lowest is.
-int Innocence(const PodState& pod) {
+int Innocence(const PodState& pod, bool doomed) {
   const GangExit::Rank* first = pod.FirstUnfinished();
   if (first == nullptr) return 4;
-  const ExitStatus& status = first->status;
   if (first->out_of_memory) return 0;
-  if (Stopped(status)) return pod.deleted ? 3 : 1;
-  if (status.signal == SIGKILL && pod.deleted) return 3;
-  // That is also how a rank ends whose peer has gone.
-  return status.Is(worker_exit::kFailed) || status.signal == SIGABRT ? 2 : 0;
+  const bool told_to_end = pod.deleted || doomed;
+  if (first->Stopped()) return told_to_end ? 3 : 1;
+  if (first->status.signal == SIGKILL && told_to_end) return 3;
+  return first->MayBeEcho() ? 2 : 0;
 }
 
 }  // namespace
@@ -53,20 +46,38 @@ void PodGang::SeePods(const std::vector<Json>& pods, bool all) {
   for (const Json& pod : pods) {
     PodState state = Read(pod);
     present.insert(state.name);
-    // What happens to a pod after its end says nothing about that end.
-    if (PodState& known = pods_[state.name]; !known.ended) known = std::move(state);
+    PodState& known = pods_[state.name];
+    if (known.settled) continue;
+    known.settled = state.settled;
+    // A deletion after a pod's end says nothing about that end.
+    if (known.ended && !state.explained) continue;
+    known = std::move(state);
   }
   for (auto& [name, pod] : pods_) {
-    if (!all || present.contains(name) || !pod.live()) continue;
+    if (!all || present.contains(name)) continue;
+    pod.settled = true;
+    if (!pod.live()) continue;
     pod.gone = pod.deleted = true;
     if (pod.disruption.empty()) pod.disruption = "pod " + name + " was deleted";
   }
+  NoteExplanation();
   NoteCause();
 }
 
 void PodGang::SeePodGone(const Json& pod) {
   SeePods({pod}, /*all=*/false);
   pods_.at(TextAt(pod, "/metadata/name")).gone = true;
+}
+
+// A kubelet that shuts down or evicts says so only with the pod's last phase, by when the pod's
+// exit, or its echo, may have been taken for the cause.
+void PodGang::NoteExplanation() {
+  for (const auto& [name, pod] : pods_) {
+    if (explained_ || timed_out_ || !pod.explained) continue;
+    cause_known_ = explained_ = true;
+    blameless_ = pod.rejection.empty();
+    problem_ = blameless_ ? pod.disruption : pod.rejection;
+  }
 }
 
 // The Job controller deletes the other pods when one fails, which is then no disruption.
@@ -79,7 +90,7 @@ void PodGang::NoteCause() {
   }
   for (const auto& [name, pod] : pods_) {
     const GangExit::Rank* first = pod.FirstUnfinished();
-    cause_known_ |= first != nullptr && pod.disruption.empty() && !Stopped(first->status);
+    cause_known_ |= first != nullptr && pod.disruption.empty() && !first->Stopped();
   }
   for (const auto& [name, pod] : pods_) {
     if (cause_known_ || pod.disruption.empty()) continue;
@@ -92,6 +103,12 @@ void PodGang::NoteCause() {
 void PodGang::Kill() {
   Stop();
   killing_ = true;
+  for (std::string& name : PodsToKill()) doomed_.insert(std::move(name));
+}
+
+void PodGang::GiveUp(std::string obstacle) {
+  problem_ = std::move(obstacle);
+  cause_known_ = explained_ = hopeless_ = withdrawn_ = true;
 }
 
 std::string PodGang::Hindrance() const {
@@ -133,7 +150,7 @@ std::optional<Clock::duration> PodGang::GraceOfSurvivors() const {
   if (withdrawn_) grace = kGraceAfterStop;
   for (const auto& [name, pod] : pods_) {
     const GangExit::Rank* first = pod.FirstUnfinished();
-    if (first != nullptr && !Stopped(first->status)) return kGraceAfterFailure;
+    if (first != nullptr && !first->Stopped()) return kGraceAfterFailure;
     if (!pod.live() && (first != nullptr || pod.ranks.empty())) grace = kGraceAfterStop;
   }
   return grace;
@@ -147,11 +164,19 @@ std::vector<std::string> PodGang::PodsToKill() const {
   return names;
 }
 
+bool PodGang::AwaitsLastPhase() const {
+  return std::ranges::any_of(pods_, [](const auto& entry) {
+    const PodState& pod = entry.second;
+    return pod.FirstUnfinished() != nullptr && !pod.settled && !pod.gone;
+  });
+}
+
 bool PodGang::Over() const {
   if (job_ && job_->complete) return true;
   // A dead machine never confirms a pod's end. The run folder fences off whatever may still run.
   if (killed_for_ > patience_.lost_pod) return true;
   if (std::ranges::any_of(pods_, [](auto& pod) { return pod.second.live(); })) return false;
+  if (AwaitsLastPhase() && settling_for_ <= kTimeToSettle) return false;
   if (withdrawn_) return !job_;
   // The news of the pods may lag behind that of their Job.
   return placed_ || ending_for_ > kGraceAfterFailure;
@@ -162,11 +187,13 @@ void PodGang::Advance(Clock::time_point now, const std::string& blindness) {
   const Clock::duration since = now - last_advance_.value_or(now);
   last_advance_ = now;
   const auto passed = blindness.empty() ? std::min<Clock::duration>(since, seconds(1)) : seconds(0);
+  gang_.unseen = blindness;
   AwaitPlacement(passed, blindness);
   const std::optional<Clock::duration> grace = GraceOfSurvivors();
   if (grace || (job_ ? !job_->failure.empty() : job_seen_)) ending_for_ += passed;
   if (grace && ending_for_ > *grace) Kill();
   if (killing_) killed_for_ += passed;
+  settling_for_ = AwaitsLastPhase() ? settling_for_ + passed : seconds(0);
   if (Over()) exit_ = Conclude();
 }
 
@@ -179,12 +206,15 @@ GangExit PodGang::Conclude() const {
     return !pod->ranks.empty() && pod->FirstUnfinished() == nullptr;
   });
   if ((job_ && job_->complete) || finished >= size_) return exit;
-  std::ranges::stable_sort(pods, {}, [](const PodState* pod) { return Innocence(*pod); });
+  std::ranges::stable_sort(pods, {}, [this](const PodState* pod) {
+    return Innocence(*pod, doomed_.contains(pod->name));
+  });
   for (const PodState* pod : pods) {
     exit.ranks.insert(exit.ranks.end(), pod->ranks.begin(), pod->ranks.end());
   }
   exit.problem = problem_;
   exit.blameless = blameless_;
+  exit.hopeless = hopeless_;
   if (timed_out_) exit.pause = std::min(kPauseAfterTimeOut, absl::FromChrono(patience_.placement));
   const bool told = !pods.empty() && pods.front()->FirstUnfinished() != nullptr;
   if (!exit.problem.empty() || (told && (cause_known_ || !withdrawn_))) return exit;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -29,6 +30,8 @@ class PodGang {
   void SeePodGone(const Json& pod);
   // Why the Job, its Secret or its pods cannot be created, or "".
   void SetObstacle(std::string obstacle) { obstacle_ = std::move(obstacle); }
+  // For an obstacle that no retry would clear.
+  void GiveUp(std::string obstacle);
 
   // The workers have been told to save and stop, as far as they run.
   void Stop() { withdrawn_ |= !placed_; }
@@ -41,15 +44,18 @@ class PodGang {
   bool lacks_pods() const { return !placed_ && job_ && std::ssize(pods_) < size_; }
   // The Job should be deleted, or not be created.
   bool withdrawn() const { return withdrawn_; }
+  bool killing() const { return killing_; }
   std::vector<std::string> PodsToKill() const;
   const std::optional<GangExit>& exit() const { return exit_; }
 
  private:
   PodState Read(const Json& pod) const;
+  void NoteExplanation();
   void NoteCause();
   void AwaitPlacement(Clock::duration passed, const std::string& blindness);
   std::string Hindrance() const;
   std::optional<Clock::duration> GraceOfSurvivors() const;
+  bool AwaitsLastPhase() const;
   bool Over() const;
   GangExit Conclude() const;
 
@@ -61,13 +67,15 @@ class PodGang {
   std::map<std::string, PodState> pods_;  // By name, also those that are gone.
   std::string obstacle_;
   bool placed_ = false, withdrawn_ = false, killing_ = false;
-  // Whichever came first: a failure, whose story the ranks tell, or a problem.
-  bool cause_known_ = false;
+  std::set<std::string> doomed_;  // The pods that lived when the killing began.
+  // Whichever came first: a failure, whose story the ranks tell, or a problem. An explanation
+  // replaces either, and stands.
+  bool cause_known_ = false, explained_ = false;
   std::string problem_;
-  bool blameless_ = false, timed_out_ = false;
+  bool blameless_ = false, timed_out_ = false, hopeless_ = false;
   // Deadlines count only the time in which the cluster could be seen.
   std::optional<Clock::time_point> last_advance_;
-  Clock::duration waited_{}, ending_for_{}, killed_for_{};
+  Clock::duration waited_{}, ending_for_{}, killed_for_{}, settling_for_{};
   std::optional<GangExit> exit_;
 };
 
