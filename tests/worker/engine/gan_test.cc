@@ -46,7 +46,7 @@ TEST_P(GanTest, EveryPresetFollowsOneProcess) {
   EXPECT_GT(plain.at(2).metrics.at("adversarial_weight"), 0);
   for (const std::string preset : {"ddp", "zero1", "zero2", "fsdp", "hsdp"}) {
     for (const std::string recompute : {"train.recompute=[]", "train.recompute=['*']"}) {
-      SCOPED_TRACE(preset + ", " + recompute);
+      SCOPED_TRACE(absl::StrCat(preset, ", ", recompute));
       const Overrides spread = Gan({updates_, recompute, "train.parallel=" + preset});
       ExpectSameSteps(TrainAutoencoder(preset == "hsdp" ? 4 : 2, at::kCPU, spread), plain);
     }
@@ -62,11 +62,11 @@ TEST_P(GanTest, AnotherDeviceGivesTheCpusSteps) {
 
 // Its decoder branches, and has operations after its last layer.
 TEST_P(GanTest, WfVaeWithItsWaveletLossWorksShardedOnAnotherDevice) {
-  Overrides job = Gan(
-      {updates_, "autoencoder.discriminator.dropout=0", "autoencoder.loss.wavelet_weight=0.1",
-       "autoencoder.model={architecture: wf_vae, config: {base_channels: 8, norm_type: layernorm, "
-       "encoder_energy_flow_hidden_size: 8, decoder_energy_flow_hidden_size: 8}}",
-       "optimizer.lr=1e-5"});
+  const std::string model =
+      "autoencoder.model={architecture: wf_vae, config: {base_channels: 8, norm_type: layernorm, "
+      "encoder_energy_flow_hidden_size: 8, decoder_energy_flow_hidden_size: 8}}";
+  Overrides job = Gan({updates_, model, "autoencoder.discriminator.dropout=0",
+                       "autoencoder.loss.wavelet_weight=0.1", "optimizer.lr=1e-5"});
   const std::vector<StepResult> plain = TrainAutoencoder(1, at::kCPU, job, /*steps=*/2);
   EXPECT_GT(plain.at(0).metrics.at("wavelet"), 0);
   job.insert(job.end(), {"train.parallel=fsdp", "train.recompute=['*']"});
