@@ -9,11 +9,15 @@
 namespace vtrain::engine {
 namespace {
 
+// The scripts' rate, and a wide eps: AdamW would turn the rounding of a gradient near zero into a
+// whole step, which moves units across LeakyReLU's kink, where the next gradient jumps.
 Overrides Gan(const Overrides& more) {
-  Overrides all{
+  const std::string network =
       "autoencoder.discriminator={layers: 2, width: 4, dropout: 0.3, loss: vanilla, "
-      "penalty_weight: 0.1, lecam_weight: 0.1, lecam_decay: 0.5, optimizer: {clip_norm: 1}}",
-      "autoencoder.loss.learn_logvar=true"};
+      "penalty_weight: 0.1, lecam_weight: 0.1, lecam_decay: 0.5}";
+  Overrides all{network, "autoencoder.discriminator.optimizer={lr: 1e-5, eps: 1e-3, clip_norm: 1}",
+                "optimizer={lr: 1e-5, eps: 1e-3, clip_norm: 10}",
+                "autoencoder.loss.learn_logvar=true"};
   all.insert(all.end(), more.begin(), more.end());
   return all;
 }
@@ -66,7 +70,7 @@ TEST_P(GanTest, WfVaeWithItsWaveletLossWorksShardedOnAnotherDevice) {
       "autoencoder.model={architecture: wf_vae, config: {base_channels: 8, norm_type: layernorm, "
       "encoder_energy_flow_hidden_size: 8, decoder_energy_flow_hidden_size: 8}}";
   Overrides job = Gan({updates_, model, "autoencoder.discriminator.dropout=0",
-                       "autoencoder.loss.wavelet_weight=0.1", "optimizer.lr=1e-5"});
+                       "autoencoder.loss.wavelet_weight=0.1"});
   const std::vector<StepResult> plain = TrainAutoencoder(1, at::kCPU, job, /*steps=*/2);
   EXPECT_GT(plain.at(0).metrics.at("wavelet"), 0);
   job.insert(job.end(), {"train.parallel=fsdp", "train.recompute=['*']"});
