@@ -14,6 +14,7 @@ from wan_files import WAN_22, vendor_tensors
 WEIGHTS = "final/diffusion_pytorch_model.safetensors"
 # A rate this small leaves every weight as it was loaded.
 BARELY_TRAIN = ("train.steps=1", "optimizer.lr=1e-20", "resources.workers=1", "eval.every=0")
+BARELY_TRAIN += ("autoencoder.latent_clips=0",)  # And this, the config.
 WF_VAE = {
     "latent_dim": 4,
     "base_channels": 4,

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 WEIGHTS = "diffusion_pytorch_model.safetensors"
 # A rate this small leaves every weight as it was loaded.
 BARELY_TRAIN = ("train.steps=1", "optimizer.lr=1e-20", "autoencoder.model.config={}")
+BARELY_TRAIN += ("autoencoder.latent_clips=0",)  # And this, the config.
 
 
 @pytest.fixture

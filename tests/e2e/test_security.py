@@ -67,7 +67,7 @@ def test_each_role_may_do_its_part_and_no_more(workspace, shared, tokens):
     identity = {"job_id": job, "attempt": 1}
     report = "vtrain.v1.WorkerService/Report"
     assert shared.call(report, tokens["root"], worker=identity).startswith("Unauthenticated")
-    assert shared.call(report, secret, worker=identity) == {}
+    assert shared.call(report, secret, worker=identity)["stop"] is False
     assert shared.call("ListJobs", secret).startswith("Unauthenticated")
     listening = [c for c in worker.net_connections() if c.status == psutil.CONN_LISTEN]
     assert {ipaddress.ip_address(c.laddr.ip).is_loopback for c in listening} == {True}
