@@ -47,6 +47,8 @@ MutualWatch::MutualWatch(c10d::Store& store, Launch launch, const v1::Recovery& 
                          report::EventSink& events, std::function<void(const Verdict&)> leave)
     // A connection of its own, because a wait for a key holds the other one.
     : store_(store.clone()), launch_(std::move(launch)), events_(events), leave_(std::move(leave)) {
+  // The meeting was everyone's first sign of life. If rank 0 freezes now, no other will arrive.
+  for (int rank = 0; rank < launch_.workers; ++rank) heartbeats_[rank].count = beats_sent_;
   std::thread([this] { Exchange(); }).detach();
   if (watches()) std::thread([this, deadlines] { Judge(deadlines); }).detach();
 }

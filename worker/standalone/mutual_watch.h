@@ -47,7 +47,7 @@ class MutualWatch {
   const Launch launch_;
   report::EventSink& events_;
   const std::function<void(const Verdict&)> leave_;
-  int64_t beats_sent_ = 0;
+  int64_t beats_sent_ = 1;
 
   std::mutex mutex_;
   server::Heartbeats heartbeats_;
