@@ -6,6 +6,7 @@ dependencies:
   # Libraries
   - cli11=2.7.2
   - ffmpeg=8.1.2
+  - icu=78.3
   - libabseil=20260107.1
   - libarchive=3.8.9
   - libarrow=24.0.0=*cpu

@@ -81,8 +81,10 @@ std::vector<int> WorkerCounts(const v1::JobSpec& spec) {
 }
 
 absl::Status CheckCombinations(const v1::JobSpec& spec) {
-  if (!spec.has_autoencoder()) return Invalid("autoencoder: is required; a job needs a recipe");
-  VT_RETURN_IF_ERROR(CheckAutoencoder(spec));
+  if (spec.recipe_case() == v1::JobSpec::RECIPE_NOT_SET) {
+    return Invalid("autoencoder: is required, or else diffusion or exported; a job needs a recipe");
+  }
+  if (spec.has_autoencoder()) VT_RETURN_IF_ERROR(CheckAutoencoder(spec));
   VT_RETURN_IF_ERROR(CheckData(spec.data()));
   VT_RETURN_IF_ERROR(CheckTrain(spec.train()));
   VT_RETURN_IF_ERROR(CheckWorkers(spec));

@@ -29,5 +29,9 @@ dependencies:
   - pip
   - pip:
       - diffusers==0.40.0
+      - ftfy==6.3.1
       - lpips==0.1.4
+      - peft==0.22.0
+      - sentencepiece==0.2.3
+      - transformers==5.24.1
       - types-grpcio==1.85.0.20261028

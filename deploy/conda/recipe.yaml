@@ -34,6 +34,7 @@ requirements:
     - cli11
     - ffmpeg
     - gmock # The precompiled header includes it.
+    - icu
     - libabseil
     - libarchive
     - libarrow

@@ -33,7 +33,8 @@ engine::NamedTensors Probe(engine::Recipe& recipe, const data::Batch& batch) {
   const recipes::autoencoder::Posterior posterior(result["moments"]);
   result["noise"] = inputs.NoiseLike(posterior.mean, "posterior");
   result["reconstruction"] = model.Decode(posterior.Sample(result["noise"]));
-  result.merge(recipe.Evaluate({{"video", batch.at("video").narrow(0, 0, 1)}}).scores);
+  result.merge(
+      recipe.Evaluate({{"video", batch.at("video").narrow(0, 0, 1)}}, RandomKey(0)).scores);
   return result;
 }
 

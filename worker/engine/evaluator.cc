@@ -87,7 +87,9 @@ Evaluator::Tally Evaluator::ScoreOwnClips(Recipe& recipe, parallel::Sharder& sha
         batch.ok() ? *batch
                    : data::Batch{{"video", data::NewClips(1, clips_.front().window).zero_()}};
     sharder.Begin();
-    const Evaluation evaluation = recipe.Evaluate(data::ToDevice(input, group.device()));
+    const Evaluation evaluation =
+        recipe.Evaluate(data::ToDevice(input, group.device()),
+                        RandomKey(0).With("evaluation").With(clip_number(i)));
     sharder.End();
     if (!batch.ok()) continue;
     for (int64_t k = 0; k < std::ssize(scores); ++k) {

@@ -26,8 +26,12 @@ checkpoint::NamedShapes ShapesOf(nn::Module& module) {
 
 checkpoint::NamedShapes Part::Shapes() const { return ShapesOf(*module); }
 
+at::Tensor Noise(at::IntArrayRef shape, RandomKey key, const at::TensorOptions& options) {
+  return at::randn(shape, GeneratorOf(options.device(), key), options);
+}
+
 at::Tensor LossInputs::NoiseLike(const at::Tensor& like, std::string_view purpose) const {
-  return at::randn(like.sizes(), GeneratorOf(like.device(), key.With(purpose)), like.options());
+  return Noise(like.sizes(), key.With(purpose), like.options());
 }
 
 at::Tensor LossInputs::UniformLike(const at::Tensor& like, std::string_view purpose) const {
@@ -37,13 +41,7 @@ at::Tensor LossInputs::UniformLike(const at::Tensor& like, std::string_view purp
 absl::Status LoadFrozenModels(Recipe& recipe, at::Device device,
                               const Recipe::Cancelled& cancelled) {
   for (const FrozenModel& model : recipe.FrozenModels()) {
-    VT_ASSIGN_OR_RETURN(const NamedTensors weights, model.read(cancelled));
-    for (const nn::NamedParameter& named : model.module->Parameters()) {
-      // A copy, so that training does not depend on a mapped file.
-      named.parameter->value =
-          at::empty(named.parameter->shape, at::device(device).dtype(at::kFloat))
-              .copy_(weights.at(named.name));
-    }
+    VT_RETURN_IF_ERROR(model.Load(device, cancelled));
   }
   return absl::OkStatus();
 }

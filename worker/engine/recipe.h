@@ -17,11 +17,10 @@
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/checkpoint/tensor_match.h"
 #include "worker/data/batch.h"
+#include "worker/engine/inputs.h"
 #include "worker/nn/module.h"
 
 namespace vtrain::engine {
-
-using checkpoint::NamedTensors;
 
 using PartWeights = std::map<std::string, NamedTensors>;  // By part.
 
@@ -40,15 +39,11 @@ struct Part {
   std::function<int64_t(int64_t step)> updates_until = [](int64_t step) { return step; };
   // The decay of each metric of which a running mean is kept, and saved, with the part.
   std::map<std::string, double> running_mean_decays;
+  // A tensor for each `fixed` parameter. Every attempt reads them, since no checkpoint has them.
+  ReadTensors read_fixed;
 
+  // Without the fixed parameters.
   checkpoint::NamedShapes Shapes() const;
-};
-
-// A network that is only run. Each rank holds all of it, in fp32, and checkpoints leave it out.
-struct FrozenModel {
-  nn::Module* module;
-  // A tensor for each parameter. Errors start with the key at fault.
-  std::function<absl::StatusOr<NamedTensors>(const std::function<bool()>& cancelled)> read;
 };
 
 // One forward and backward pass over each micro-batch.
@@ -92,8 +87,16 @@ struct Score {
 struct Evaluation {
   // The clip's value of each of Recipe::Scores.
   NamedTensors scores;
-  // What to show of it: uint8 [T, H', W', 3], of one size for all clips.
+  // What to show of it, if anything: uint8 [T, H', W', 3], of one size for all clips.
   at::Tensor sample;
+};
+
+// The videos that a recipe generates at each evaluation.
+struct Generation {
+  int64_t videos = 0;
+  // How often each of them runs all of the first part's blocks, in order.
+  int64_t passes = 0;
+  double fps = 0;
 };
 
 struct ExportInputs {
@@ -108,12 +111,16 @@ struct ExportInputs {
 
 class Recipe {
  public:
-  using Cancelled = std::function<bool()>;
+  using Cancelled = engine::Cancelled;
 
   virtual ~Recipe() = default;
 
   virtual std::vector<Part> Parts() = 0;
   virtual std::vector<FrozenModel> FrozenModels() { return {}; }
+  // What its batches must hold.
+  virtual Inputs Needs() { return {}; }
+  // Each of Inputs::prompts as a batch of one on the device. It is called before the recipe runs.
+  virtual void TakePrompts(const std::vector<absl::StatusOr<data::Batch>>& /*prompts*/) {}
   // Finds what InitialWeights or a frozen model would refuse, as far as that needs no download.
   virtual absl::Status CheckWeights() = 0;
   // The trained tensors that the spec names for a new run. All others start random.
@@ -126,13 +133,23 @@ class Recipe {
   virtual Loss ComputeLoss(const LossInputs& inputs) = 0;
 
   virtual std::vector<Score> Scores() const = 0;
-  // The batch holds one clip.
-  virtual Evaluation Evaluate(const data::Batch& batch) = 0;
+  // The batch holds one clip, whose key is the same at every evaluation.
+  virtual Evaluation Evaluate(const data::Batch& batch, RandomKey key) = 0;
+
+  virtual Generation Generates() const { return {}; }
+  // uint8 [T, H, W, 3]. It may also throw.
+  virtual absl::StatusOr<at::Tensor> Generate(int64_t /*video*/, at::Device /*device*/,
+                                              const Cancelled& /*cancelled*/) {
+    return absl::UnimplementedError("this recipe generates no videos");
+  }
 
   // Writes the trained model into a folder, as its own ecosystem loads it.
   virtual absl::Status Export(FileSystem& files, const std::filesystem::path& folder,
                               const ExportInputs& inputs) = 0;
 };
+
+// Draws from the key alone, on `options`' device.
+at::Tensor Noise(at::IntArrayRef shape, RandomKey key, const at::TensorOptions& options);
 
 // Of the parts.
 int64_t CountParameters(Recipe& recipe);

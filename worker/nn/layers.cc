@@ -50,12 +50,24 @@ CausalConv::CausalConv(int64_t in, int64_t out, const kernels::Triple& kernel)
            {.pad_before = {kernel[0] - 1, kernel[1] / 2, kernel[2] / 2},
             .pad_after = {0, kernel[1] / 2, kernel[2] / 2}}) {}
 
-Linear::Linear(int64_t in, int64_t out)
+Linear::Linear(int64_t in, int64_t out, Bias bias)
     : weight_(AddParameter("weight", Weight(in, out))),
-      bias_(AddParameter("bias", {.shape = {out}, .spread = weight_.spread})) {}
+      bias_(bias == Bias::kNone
+                ? nullptr
+                : &AddParameter("bias", {.shape = {out}, .spread = weight_.spread})) {}
+
+void Linear::AddAdapter(int64_t rank, double scale) {
+  down_ = &AddParameter("lora_A.weight", Weight(weight_.shape[1], rank));
+  up_ = &AddParameter("lora_B.weight", {.shape = {weight_.shape[0], rank}});
+  adapter_scale_ = scale;
+}
 
 at::Tensor Linear::operator()(const at::Tensor& x) const {
-  return at::linear(x, weight_.value, bias_.value);
+  at::Tensor y = at::linear(x, weight_.value, bias_ == nullptr ? at::Tensor() : bias_->value);
+  if (down_ == nullptr) return y;
+  const at::Tensor low = at::linear(x, down_->value).reshape({-1, down_->shape[0]});
+  return at::addmm(y.reshape({-1, y.size(-1)}), low, up_->value.t(), 1, adapter_scale_)
+      .view(y.sizes());
 }
 
 }  // namespace vtrain::nn

@@ -43,13 +43,18 @@ class CausalConv : public Conv {
 
 class Linear : public Module {
  public:
-  Linear(int64_t in, int64_t out);
+  Linear(int64_t in, int64_t out, Bias bias = Bias::kLearned);
+
+  // Adds `scale * B A x` to the result, by the parameters `lora_A.weight` and `lora_B.weight`.
+  void AddAdapter(int64_t rank, double scale);
 
   at::Tensor operator()(const at::Tensor& x) const;
 
  private:
   Parameter& weight_;
-  Parameter& bias_;
+  Parameter* bias_;
+  Parameter *down_ = nullptr, *up_ = nullptr;
+  double adapter_scale_ = 0;
 };
 
 }  // namespace vtrain::nn

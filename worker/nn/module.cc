@@ -29,6 +29,17 @@ std::vector<NamedParameter> Module::Parameters() {
   return all;
 }
 
+std::vector<std::pair<std::string, Module*>> Module::Descendants() {
+  std::vector<std::pair<std::string, Module*>> all;
+  for (auto& [name, child] : children_) {
+    all.emplace_back(name, child.get());
+    const std::string prefix = name + ".";
+    for (const auto& [inner, module] : child->Descendants())
+      all.emplace_back(prefix + inner, module);
+  }
+  return all;
+}
+
 std::vector<std::pair<std::string, Block*>> Module::Blocks() {
   std::vector<std::pair<std::string, Block*>> all;
   for (auto& [name, child] : children_) {

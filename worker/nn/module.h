@@ -23,6 +23,9 @@ struct Parameter {
   double spread = 0;
   double deviation = 0;
   bool frozen = false;
+  // Frozen, and kept in the compute type alone: it has no master copy, gradient or optimiser state,
+  // and checkpoints leave it out.
+  bool fixed = false;
   at::Tensor value;
 
   int64_t size() const { return c10::multiply_integers(shape); }
@@ -52,6 +55,8 @@ class Module {
   // In the order in which they were added. Models add them in the order of use, which lets
   // gradients travel while backward still runs.
   std::vector<NamedParameter> Parameters();
+  // Every module below this one, by name.
+  std::vector<std::pair<std::string, Module*>> Descendants();
   // The outermost blocks, by name.
   std::vector<std::pair<std::string, Block*>> Blocks();
 

@@ -56,7 +56,9 @@ class Spoiler final : public Recipe {
     return inner_.Counts(batch);
   }
   std::vector<Score> Scores() const override { return inner_.Scores(); }
-  Evaluation Evaluate(const data::Batch& batch) override { return inner_.Evaluate(batch); }
+  Evaluation Evaluate(const data::Batch& batch, RandomKey key) override {
+    return inner_.Evaluate(batch, key);
+  }
   absl::Status Export(FileSystem& files, const fs::path& folder,
                       const ExportInputs& inputs) override {
     return inner_.Export(files, folder, inputs);

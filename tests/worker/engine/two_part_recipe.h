@@ -51,7 +51,9 @@ class TwoPartRecipe final : public engine::Recipe {
     return engine::PartWeights();
   }
   std::vector<engine::Score> Scores() const override { return {}; }
-  engine::Evaluation Evaluate(const data::Batch& /*batch*/) override { return {}; }
+  engine::Evaluation Evaluate(const data::Batch& /*batch*/, RandomKey /*key*/) override {
+    return {};
+  }
   absl::Status Export(FileSystem& /*files*/, const std::filesystem::path& /*folder*/,
                       const engine::ExportInputs& /*inputs*/) override {
     return absl::OkStatus();

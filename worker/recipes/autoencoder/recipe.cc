@@ -99,7 +99,7 @@ class AutoencoderRecipe final : public engine::Recipe {
     return ScoresOf(spec_.data().clip(), networks_);
   }
 
-  engine::Evaluation Evaluate(const data::Batch& batch) override {
+  engine::Evaluation Evaluate(const data::Batch& batch, RandomKey /*key*/) override {
     return EvaluateClip(codec_, networks_, batch.at("video"));
   }
 
