@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include <ATen/ATen.h>
@@ -40,6 +41,11 @@ class Denoiser : public nn::Module {
   virtual nlohmann::json Config() const = 0;
   // What its makers' own code, and so ComfyUI and kohya's tools, call a linear layer.
   virtual std::string OriginalName(const std::string& layer) const = 0;
+  // Published tensors under its parameters' names, without those that it has no use for.
+  virtual std::map<std::string, at::Tensor> Import(
+      std::map<std::string, at::Tensor> published) const {
+    return published;
+  }
 };
 
 }  // namespace vtrain::models

@@ -8,6 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "worker/models/denoiser.h"
 #include "worker/models/video_autoencoder.h"
 
 namespace vtrain::models {
@@ -23,5 +24,15 @@ struct AutoencoderArchitecture {
 
 const AutoencoderArchitecture& AutoencoderNamed(std::string_view name);
 const AutoencoderArchitecture& AutoencoderOfClass(std::string_view diffusers_class);
+
+struct DenoiserArchitecture {
+  std::string name;
+  std::string diffusers_class;
+  std::unique_ptr<Denoiser> (*create)(const nlohmann::json& config);
+  std::optional<std::string> original_class;
+};
+
+const DenoiserArchitecture& DenoiserNamed(std::string_view name);
+const DenoiserArchitecture& DenoiserOfClass(std::string_view diffusers_class);
 
 }  // namespace vtrain::models
