@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Builds the numerical core (kernels, nn, models, parallel, optim) against the PyTorch that $PYTHON
-# imports, and runs its tests: on the first GPU and over NCCL if there is one. It needs only g++ and
-# downloads nothing, for GPU machines where ./dev cannot install its environment.
+# Builds the numerical core (kernels, nn, models, diffusion, parallel, optim) against the PyTorch
+# that $PYTHON imports, and runs its tests: on the first GPU and over NCCL if there is one. It needs
+# only g++ and downloads nothing, for GPU machines where ./dev cannot install its environment.
 #
 #   tools/test_core_on_pip_torch.sh pack   on a connected machine: copies the two libraries that
 #                                          PyTorch lacks into build/portable
@@ -25,7 +25,7 @@ import pathlib, torch
 print(pathlib.Path(torch.__file__).parent)
 print(torch.version.cuda or "")')
 torch=${facts[0]}
-sources=(worker/{kernels,nn,models,models/*,parallel,optim}/*.cc
+sources=(worker/{kernels,nn,models,models/*,diffusion,parallel,optim}/*.cc
   tests/support/{tensors,strict_backend}.cc tests/worker/{kernels,models,parallel,optim}/*_test.cc)
 # Without oneDNN, CPU convolutions take the path that GPUs do.
 left_out='onednn_conv|cpu_conv\.cc'

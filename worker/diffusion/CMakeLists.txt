@@ -1,0 +1,1 @@
+vt_library(vt_diffusion TENSOR)
