@@ -57,8 +57,9 @@ absl::StatusOr<NamedTensors> ReadWeightsFile(const fs::path& path) {
   return Damaged(path.string(), ": ", problem);
 }
 
-absl::StatusOr<NamedTensors> ReadShards(const std::string& folder, const fs::path& index_path,
-                                        const Cancelled& cancelled) {
+absl::StatusOr<std::vector<fs::path>> LocateShards(const std::string& folder,
+                                                   const fs::path& index_path,
+                                                   const Cancelled& cancelled) {
   VT_ASSIGN_OR_RETURN(nlohmann::json index, ReadJsonObject(index_path));
   std::set<std::string> names;
   for (const nlohmann::json& shard : index["weight_map"]) {
@@ -68,13 +69,11 @@ absl::StatusOr<NamedTensors> ReadShards(const std::string& folder, const fs::pat
     }
     names.insert(name);
   }
-  NamedTensors all;
+  std::vector<fs::path> paths;
   for (const std::string& name : names) {
-    VT_ASSIGN_OR_RETURN(const fs::path path, Locate(folder, name, cancelled));
-    VT_ASSIGN_OR_RETURN(NamedTensors shard, ReadWeightsFile(path));
-    all.merge(shard);
+    VT_ASSIGN_OR_RETURN(paths.emplace_back(), Locate(folder, name, cancelled));
   }
-  return all;
+  return paths;
 }
 
 absl::StatusOr<fs::path> OnlyWeightsFile(const std::string& folder) {
@@ -134,13 +133,24 @@ std::string ListEntries(const NamedTensors& all) {
 
 }  // namespace
 
-absl::StatusOr<NamedTensors> ReadWeights(const std::string& source, const Cancelled& cancelled) {
+absl::StatusOr<std::vector<fs::path>> WeightFiles(const std::string& source,
+                                                  const Cancelled& cancelled) {
   const SourceName name = SourceName::Parse(source);
   VT_ASSIGN_OR_RETURN(const fs::path path, name.file.empty()
                                                ? FindInFolder(name.folder, cancelled)
                                                : Locate(name.folder, name.file, cancelled));
-  if (path.string().ends_with(".index.json")) return ReadShards(name.folder, path, cancelled);
-  return ReadWeightsFile(path);
+  if (path.string().ends_with(".index.json")) return LocateShards(name.folder, path, cancelled);
+  return std::vector{path};
+}
+
+absl::StatusOr<NamedTensors> ReadWeights(const std::string& source, const Cancelled& cancelled) {
+  VT_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, WeightFiles(source, cancelled));
+  NamedTensors all;
+  for (const fs::path& path : paths) {
+    VT_ASSIGN_OR_RETURN(NamedTensors shard, ReadWeightsFile(path));
+    all.merge(shard);
+  }
+  return all;
 }
 
 absl::StatusOr<NamedTensors> SelectEntry(const NamedTensors& all, const std::string& entry) {

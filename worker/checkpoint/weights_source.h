@@ -1,8 +1,10 @@
 // Reads weights from wherever a user names them. docs/weights.md lists the forms.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -15,6 +17,10 @@ namespace vtrain::checkpoint {
 // flattened with dots. The tensors map their files, and need not be contiguous.
 absl::StatusOr<NamedTensors> ReadWeights(const std::string& source,
                                          const std::function<bool()>& cancelled);
+
+// The local files that ReadWeights maps, downloaded if need be, in the order of their names.
+absl::StatusOr<std::vector<std::filesystem::path>> WeightFiles(
+    const std::string& source, const std::function<bool()>& cancelled);
 
 // The tensors under `entry`, a dotted prefix, with the prefix cut. Levels named `module` or
 // `_orig_mod`, which PyTorch's wrappers add, are dropped after it. An empty entry is everything. An
