@@ -10,6 +10,8 @@
 #include <ATen/native/CPUFallback.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/view_as_complex_native.h>
+#include <ATen/ops/view_as_real_native.h>
 #include <ATen/ops/view_native.h>
 #include <c10/core/impl/alloc_cpu.h>
 #include <torch/library.h>
@@ -71,7 +73,10 @@ struct Guard final : c10::impl::NoOpDeviceGuardImpl<kType> {
 
 at::Tensor Alias(const at::Tensor& t) {
   if (t.is_cpu()) return t;
-  return at::from_blob(t.data_ptr(), t.sizes(), t.strides(), t.options().device(at::kCPU));
+  at::Tensor alias =
+      at::from_blob(t.data_ptr(), t.sizes(), t.strides(), t.options().device(at::kCPU));
+  alias._set_conj(t.is_conj());
+  return alias;
 }
 
 at::Tensor ToFake(const at::Tensor& t) { return t.defined() ? t.to(at::Device(kType, 0)) : t; }
@@ -164,6 +169,8 @@ void Register() {
   ops.impl("_copy_from_and_resize", &CopyFromAndResize);
   ops.impl("as_strided", &at::native::as_strided_tensorimpl);
   ops.impl("view", &at::native::view);
+  ops.impl("view_as_complex", &at::native::view_as_complex);
+  ops.impl("view_as_real", &at::native::view_as_real);
   ops.impl("_reshape_alias", &at::native::_reshape_alias);
   ops.impl("convolution_overrideable", &Convolution);
   ops.impl("convolution_backward_overrideable", &ConvolutionBackward);
