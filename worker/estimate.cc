@@ -3,8 +3,10 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <limits>
+#include <map>
 
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 
@@ -24,28 +26,51 @@ double PixelsOf(const dataset::BatchShape& shape) {
   return 1.0 * shape.clips * shape.frames * shape.size.height * shape.size.width;
 }
 
-void EstimateState(const v1::JobSpec& spec, engine::Recipe& recipe, v1::MemoryEstimate& estimate) {
-  double frozen = 0;
-  for (const engine::FrozenModel& model : recipe.FrozenModels()) {
-    for (const auto& named : model.module->Parameters())
-      frozen += 4.0 * static_cast<double>(named.parameter->size());
+double BytesOf(const nn::NamedParameter& named, at::ScalarType type) {
+  return static_cast<double>(named.parameter->size()) * static_cast<double>(at::elementSize(type));
+}
+
+// With a cache, the encoders are gone by the time that training starts.
+double FrozenBytes(engine::Recipe& recipe) {
+  std::map<nn::Module*, at::ScalarType> types;
+  for (const engine::FrozenModel& model : recipe.FrozenModels()) types[model.module] = model.type;
+  if (const engine::Inputs inputs = recipe.Needs(); inputs.cache.empty()) {
+    for (const engine::Encoder& one : inputs.encoders) types[one.model.module] = one.model.type;
   }
+  double bytes = 0;
+  for (const auto& [module, type] : types) {
+    for (const auto& named : module->Parameters()) bytes += BytesOf(named, type);
+  }
+  return bytes;
+}
+
+void EstimateState(const v1::JobSpec& spec, engine::Recipe& recipe, v1::MemoryEstimate& estimate) {
   const parallel::ShardingOptions sharding = engine::ShardingOf(spec.train(), estimate.workers());
-  const auto parameters = static_cast<double>(estimate.parameters());
-  const double whole = 4 * parameters, share = whole / sharding.shard_ranks;
-  const double moments = 2 * share, average = spec.ema().decay() > 0 ? share : 0;
+  const bool sharded = sharding.shard_ranks > 1;
+  const bool gathers = sharded && sharding.shard_parameters;
   // Unsharded fp32 weights are their own working copy.
-  const bool has_copy = !sharding.shard_parameters &&
-                        (sharding.shard_ranks > 1 || sharding.compute_type != at::kFloat);
-  const double copy =
-      has_copy ? parameters * static_cast<double>(at::elementSize(sharding.compute_type)) : 0;
-  const bool gathers_gradients = !sharding.shard_gradients && sharding.shard_ranks > 1;
-  const double gradients = share + (gathers_gradients ? whole : 0);
-  const double offloaded = spec.optimizer().offload() ? moments : 0;
-  const double frames = (1 << 20) * static_cast<double>(spec.data().cache_megabytes());
-  estimate.set_state_bytes(
-      static_cast<int64_t>(share + moments - offloaded + average + copy + gradients + frozen));
-  estimate.set_host_bytes(static_cast<int64_t>(share + moments + average + offloaded + frames));
+  const bool has_copy = !gathers && (sharded || sharding.compute_type != at::kFloat);
+  const bool gathers_gradients = sharded && !sharding.shard_gradients;
+  double state = FrozenBytes(recipe);
+  double host = (1 << 20) * static_cast<double>(spec.data().cache_megabytes());
+  for (const engine::Part& part : recipe.Parts()) {
+    for (const nn::NamedParameter& named : part.module->Parameters()) {
+      const double copy = BytesOf(named, sharding.compute_type);
+      if (named.parameter->fixed) {
+        state += gathers && named.block != nullptr ? copy / sharding.shard_ranks : copy;
+        continue;
+      }
+      const double whole = BytesOf(named, at::kFloat), share = whole / sharding.shard_ranks;
+      const double moments = 2 * share;
+      const double average = spec.ema().decay() > 0 && !part.auxiliary ? share : 0;
+      const double gradients = share + (gathers_gradients ? whole : 0);
+      state += share + average + gradients + (has_copy ? copy : 0);
+      host += share + moments + average;
+      (part.optimizer.offload() ? host : state) += moments;
+    }
+  }
+  estimate.set_state_bytes(std::llround(state));
+  estimate.set_host_bytes(std::llround(host));
 }
 
 // So that too large a shape fails here, and does not make the kernel kill some other process.
@@ -74,7 +99,7 @@ void TryStep(const v1::JobSpec& spec, engine::Recipe& recipe, const dataset::Bat
   // Only their size matters here, which is not worth a download.
   for (const engine::FrozenModel& frozen : recipe.FrozenModels()) {
     for (const nn::NamedParameter& named : frozen.module->Parameters()) {
-      named.parameter->value = nn::InitialValue(named, RandomKey(0)).to(device);
+      named.parameter->value = nn::InitialValue(named, RandomKey(0)).to(device, frozen.type);
     }
   }
   const int64_t before = engine::PeakMemoryBytes(device);

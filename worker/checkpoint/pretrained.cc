@@ -6,6 +6,7 @@
 #include "common/file_descriptor.h"
 #include "common/status.h"
 #include "worker/checkpoint/hub.h"
+#include "worker/checkpoint/lazy_tensors.h"
 
 namespace vtrain::checkpoint {
 namespace {
@@ -67,9 +68,15 @@ absl::StatusOr<nlohmann::json> ReadPretrainedConfig(const std::string& source) {
 
 absl::Status WritePretrained(FileSystem& files, const fs::path& folder,
                              const nlohmann::json& config, const NamedTensors& weights) {
+  return WritePretrainedLazily(
+      files, folder, config, {weights, [&](const std::string& name) { return weights.at(name); }});
+}
+
+absl::Status WritePretrainedLazily(FileSystem& files, const fs::path& folder,
+                                   const nlohmann::json& config, const LazyTensors& weights) {
   VT_RETURN_IF_ERROR(files.WriteFile(folder / kConfig, config.dump(2) + "\n"));
   VT_ASSIGN_OR_RETURN(const auto file, files.Open(folder / kWeights, FileSystem::Mode::kReplace));
-  return WriteSafetensors(weights, *file);
+  return WriteLazily(weights, *file);
 }
 
 }  // namespace vtrain::checkpoint

@@ -10,7 +10,9 @@
 #include <c10/util/safe_numerics.h>
 #include <nlohmann/json.hpp>
 
+#include "common/progress.h"
 #include "common/status.h"
+#include "worker/checkpoint/lazy_tensors.h"
 #include "worker/checkpoint/mapped_file.h"
 
 namespace vtrain::checkpoint {
@@ -79,9 +81,13 @@ absl::StatusOr<NamedTensors> Parse(const MappedFile& file) try {
 }  // namespace
 
 absl::Status WriteSafetensors(const NamedTensors& tensors, WritableFile& file) {
+  return WriteLazily({tensors, [&](const std::string& name) { return tensors.at(name); }}, file);
+}
+
+absl::Status WriteLazily(const LazyTensors& tensors, WritableFile& file) {
   nlohmann::json header{{"__metadata__", {{"format", "pt"}}}};
   size_t offset = 0;
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, tensor] : tensors.like) {
     const auto* type = std::ranges::find(kDataTypes, tensor.scalar_type(), &DataType::second);
     if (type == kDataTypes.end()) return Invalid(name, ": cannot be stored as safetensors");
     header[name] = {{"dtype", type->first},
@@ -93,9 +99,11 @@ absl::Status WriteSafetensors(const NamedTensors& tensors, WritableFile& file) {
   text.append(-text.size() % kLengthBytes, ' ');  // Aligns the data.
   const auto length = std::bit_cast<std::array<char, kLengthBytes>>(uint64_t{text.size()});
   VT_RETURN_IF_ERROR(file.Append(std::string(length.data(), length.size()) + text));
-  for (const auto& [name, tensor] : tensors) {
-    const at::Tensor host = tensor.detach().cpu().contiguous();
+  for (const auto& [name, like] : tensors.like) {
+    VT_ASSIGN_OR_RETURN(const at::Tensor tensor, tensors.make(name));
+    const at::Tensor host = tensor.detach().cpu().to(like.scalar_type()).contiguous();
     VT_RETURN_IF_ERROR(file.Append({static_cast<const char*>(host.data_ptr()), host.nbytes()}));
+    progress::Tick();
   }
   return file.Sync();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 
@@ -19,11 +20,18 @@ struct Snapshot {
     // The step after which its schedule began.
     int64_t first_step = 0;
 
+    absl::Status CheckKind(const std::string& kind) const;
+    // A tensor of a parameter's shape and type, without its values or its memory.
+    at::Tensor Like(const std::string& name) const;
     // Fills the flat `to` with a parameter's elements from `begin` on, however they were sliced.
     absl::Status Read(const std::string& kind, const std::string& name, int64_t begin,
                       const at::Tensor& to) const;
     // Every parameter, whole.
     absl::StatusOr<NamedTensors> Assemble(const std::string& kind) const;
+    // The same, with one tensor in memory at a time. The parameters that were sliced map a file,
+    // which is written at `scratch` and has lost that name again on return.
+    absl::StatusOr<NamedTensors> AssembleOnDisk(const std::string& kind, FileSystem& files,
+                                                const std::filesystem::path& scratch) const;
   };
 
   int64_t step = 0;

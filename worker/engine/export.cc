@@ -22,9 +22,11 @@ absl::Status ExportCheckpoint(Recipe& recipe, const v1::JobSpec& spec, FileSyste
   for (const Part& part : recipe.Parts()) {
     if (part.auxiliary) continue;
     if (!snapshot.parts.contains(part.name)) return Damaged(source, " lacks a part");
-    VT_ASSIGN_OR_RETURN(
-        weights[part.name],
-        About(source, snapshot.parts.at(part.name).Assemble(KindOf(options.weights))));
+    const checkpoint::Snapshot::Part& saved = snapshot.parts.at(part.name);
+    VT_RETURN_IF_ERROR(About(source, saved.CheckKind(KindOf(options.weights))));
+    VT_ASSIGN_OR_RETURN(weights[part.name],
+                        saved.AssembleOnDisk(KindOf(options.weights), files,
+                                             options.folder / (part.name + ".assembled")));
   }
   // The run may have been moved since it wrote its spec.
   const std::filesystem::path beside = options.checkpoint.parent_path().parent_path() / kTrainIndex;

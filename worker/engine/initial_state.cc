@@ -21,10 +21,18 @@ bool Lists(const google::protobuf::RepeatedPtrField<std::string>& names, const s
   return std::ranges::count(names, name) > 0;
 }
 
-absl::StatusOr<NamedTensors> Renamed(const NamedTensors& tensors, const v1::InitFrom& source) {
-  NamedTensors renamed;
+// What one `init_from` gives a part. Nothing is read until each rank takes its slices.
+struct Overlay {
+  std::string key, part, kind;
+  Snapshot::Part saved;
+  std::map<std::string, std::string> stored_names;  // By the part's own.
+};
+
+absl::StatusOr<std::map<std::string, std::string>> Renamed(const checkpoint::NamedShapes& stored,
+                                                           const v1::InitFrom& source) {
+  std::map<std::string, std::string> renamed;
   std::set<const v1::Rename*> used;
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, shape] : stored) {
     std::string new_name = name;
     const auto rule = std::ranges::find_if(source.rename(), [&](const v1::Rename& rename) {
       return new_name.starts_with(rename.prefix());
@@ -34,7 +42,7 @@ absl::StatusOr<NamedTensors> Renamed(const NamedTensors& tensors, const v1::Init
       if (rule->drop()) continue;
       new_name.replace(0, rule->prefix().size(), rule->to());
     }
-    if (!renamed.emplace(new_name, tensor).second) return Invalid("two tensors become ", new_name);
+    if (!renamed.emplace(new_name, name).second) return Invalid("two tensors become ", new_name);
   }
   for (const v1::Rename& rule : source.rename()) {
     if (!used.contains(&rule)) return Invalid("no tensor's name starts with '", rule.prefix(), "'");
@@ -43,21 +51,24 @@ absl::StatusOr<NamedTensors> Renamed(const NamedTensors& tensors, const v1::Init
   return renamed;
 }
 
-absl::StatusOr<NamedTensors> ReadSource(const v1::InitFrom& source, const Part& part) {
+absl::StatusOr<Overlay> ReadSource(const v1::InitFrom& source, const Part& part) {
   VT_ASSIGN_OR_RETURN(const Snapshot snapshot, checkpoint::Load(source.checkpoint()));
   const std::string& name = source.source_part().empty() ? part.name : source.source_part();
   if (!snapshot.parts.contains(name)) return Invalid("the checkpoint has no part named ", name);
-  VT_ASSIGN_OR_RETURN(const NamedTensors stored,
-                      snapshot.parts.at(name).Assemble(KindOf(source.weights())));
-  VT_ASSIGN_OR_RETURN(NamedTensors tensors, Renamed(stored, source));
+  Overlay overlay{
+      .part = part.name, .kind = KindOf(source.weights()), .saved = snapshot.parts.at(name)};
+  VT_RETURN_IF_ERROR(overlay.saved.CheckKind(overlay.kind));
+  VT_ASSIGN_OR_RETURN(overlay.stored_names, Renamed(overlay.saved.shapes, source));
+  NamedTensors tensors;
+  for (const auto& [own, stored] : overlay.stored_names) tensors[own] = overlay.saved.Like(stored);
   const auto& may_lack = source.allow_missing();
   VT_RETURN_IF_ERROR(
       checkpoint::CheckMatch(tensors, part.Shapes(), {may_lack.begin(), may_lack.end()}));
-  return tensors;
+  return overlay;
 }
 
-// Lays each `init_from` over `weights`.
-absl::Status ReadInitFrom(const v1::JobSpec& spec, Recipe& recipe, PartWeights& weights) {
+absl::StatusOr<std::vector<Overlay>> ReadInitFrom(const v1::JobSpec& spec, Recipe& recipe) {
+  std::vector<Overlay> overlays;
   const std::vector<Part> parts = recipe.Parts();
   const v1::ResumeFrom& resume = spec.resume_from();
   for (int i = 0; i < spec.init_from_size(); ++i) {
@@ -68,10 +79,10 @@ absl::Status ReadInitFrom(const v1::JobSpec& spec, Recipe& recipe, PartWeights& 
     if (!resume.checkpoint().empty() && !Lists(resume.fresh_parts(), part->name)) {
       return Invalid(key, ": has no effect unless resume_from.fresh_parts lists ", part->name);
     }
-    VT_ASSIGN_OR_RETURN(const NamedTensors tensors, About(key, ReadSource(source, *part)));
-    for (const auto& [name, tensor] : tensors) weights[part->name][name] = tensor;
+    VT_ASSIGN_OR_RETURN(overlays.emplace_back(), About(key, ReadSource(source, *part)));
+    overlays.back().key = key;
   }
-  return absl::OkStatus();
+  return overlays;
 }
 
 // What another run's spec says of the part's optimiser.
@@ -135,18 +146,22 @@ absl::StatusOr<v1::JobSpec> PinSources(v1::JobSpec spec) {
 
 absl::Status CheckSources(const v1::JobSpec& spec, Recipe& recipe) {
   VT_ASSIGN_OR_RETURN(const v1::JobSpec pinned, PinSources(spec));
-  PartWeights unused;
-  VT_RETURN_IF_ERROR(ReadInitFrom(pinned, recipe, unused));
+  VT_RETURN_IF_ERROR(ReadInitFrom(pinned, recipe).status());
   return About("resume_from.checkpoint", ReadResumeFrom(pinned, recipe).status());
 }
 
 absl::StatusOr<Snapshot> LoadInitialState(const v1::JobSpec& spec, Recipe& recipe, Stepper& stepper,
                                           const Recipe::Cancelled& cancelled) {
-  VT_ASSIGN_OR_RETURN(PartWeights weights, recipe.InitialWeights(cancelled));
-  VT_RETURN_IF_ERROR(ReadInitFrom(spec, recipe, weights));
+  VT_ASSIGN_OR_RETURN(const PartWeights weights, recipe.InitialWeights(cancelled));
+  VT_ASSIGN_OR_RETURN(const std::vector<Overlay> overlays, ReadInitFrom(spec, recipe));
   VT_ASSIGN_OR_RETURN(Snapshot start,
                       About("resume_from.checkpoint", ReadResumeFrom(spec, recipe)));
   stepper.Initialize(weights, start.step);
+  for (const Overlay& overlay : overlays) {
+    PartState& part = *std::ranges::find(stepper.parts(), overlay.part, &PartState::name);
+    VT_RETURN_IF_ERROR(
+        About(overlay.key, part.Overwrite(overlay.saved, overlay.kind, overlay.stored_names)));
+  }
   VT_RETURN_IF_ERROR(About("resume_from.checkpoint", stepper.Restore(start)));
   start.parts.clear();
   return start;

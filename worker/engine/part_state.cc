@@ -7,6 +7,7 @@
 #include "common/pattern.h"
 #include "common/progress.h"
 #include "common/status.h"
+#include "worker/engine/fingerprint.h"
 #include "worker/optim/schedule.h"
 
 namespace vtrain::engine {
@@ -16,6 +17,7 @@ using Slice = parallel::ShardedModule::Slice;
 
 constexpr const char* kLossScale = "loss_scale";
 constexpr const char* kCleanSteps = "steps_since_overflow";
+constexpr const char* kFingerprint = "fixed_fingerprint";
 std::string RunningMeanCounter(const std::string& metric) { return "running_mean/" + metric; }
 
 optim::Schedule ScheduleOf(const v1::Optimizer& options, int64_t total_updates) {
@@ -51,6 +53,12 @@ std::vector<optim::Range> RangesOf(const v1::Optimizer& options, const std::vect
   return ranges;
 }
 
+// Of a mapped tensor, it reads only the slice.
+void CopySlice(const at::Tensor& whole, const Slice& slice, const at::Tensor& flat) {
+  slice.In(flat).copy_(whole.flatten().narrow(0, slice.begin, slice.count));
+  progress::Tick();
+}
+
 }  // namespace
 
 PartState::PartState(Part part, std::string prefix, parallel::ShardedModule& module,
@@ -68,13 +76,24 @@ PartState::PartState(Part part, std::string prefix, parallel::ShardedModule& mod
   if (train.precision() == v1::PRECISION_FP16) loss_scale_.emplace();
 }
 
+absl::Status PartState::LoadFixed(const Cancelled& cancelled) {
+  checkpoint::NamedShapes wanted = ShapesOf(*part_.module);
+  for (const auto& [name, shape] : shapes_) wanted.erase(name);
+  if (wanted.empty()) return absl::OkStatus();
+  VT_ASSIGN_OR_RETURN(const NamedTensors weights, part_.read_fixed(cancelled));
+  VT_RETURN_IF_ERROR(About(name() + "'s base weights", checkpoint::CheckMatch(weights, wanted)));
+  for (const Slice& slice : module_.fixed_slices()) {
+    CopySlice(weights.at(slice.named.name), slice, module_.fixed());
+  }
+  fixed_fingerprint_ = Fingerprint(weights);
+  return absl::OkStatus();
+}
+
 void PartState::Initialize(const NamedTensors& weights, RandomKey key, int64_t step) {
   for (const Slice& slice : module_.slices()) {
-    progress::Tick();
     const auto given = weights.find(slice.named.name);
-    const at::Tensor whole =
-        given != weights.end() ? given->second : nn::InitialValue(slice.named, key);
-    slice.In(module_.master()).copy_(whole.flatten().narrow(0, slice.begin, slice.count));
+    CopySlice(given != weights.end() ? given->second : nn::InitialValue(slice.named, key), slice,
+              module_.master());
   }
   module_.Invalidate();
   adamw_.first_moment().zero_();
@@ -86,8 +105,27 @@ void PartState::Initialize(const NamedTensors& weights, RandomKey key, int64_t s
   for (const auto& [metric, decay] : part_.running_mean_decays) running_means_[metric] = 0;
 }
 
+absl::Status PartState::Overwrite(const checkpoint::Snapshot::Part& saved, const std::string& kind,
+                                  const std::map<std::string, std::string>& stored_names) {
+  for (const Slice& slice : module_.slices()) {
+    const auto stored = stored_names.find(slice.named.name);
+    if (stored == stored_names.end()) continue;
+    VT_RETURN_IF_ERROR(saved.Read(kind, stored->second, slice.begin, slice.In(module_.master())));
+  }
+  module_.Invalidate();
+  if (ema_.defined()) ema_.copy_(module_.master());
+  return absl::OkStatus();
+}
+
 absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved, const Numbers& counters) {
   if (saved.shapes != shapes_) return Invalid("its ", name(), " has other tensors than the model");
+  if (const auto trained_on = counters.find(prefix_ + kFingerprint);
+      trained_on != counters.end() && trained_on->second != fixed_fingerprint_) {
+    return Invalid(
+        "its ", name(),
+        " was trained on other base weights than those that the spec's files hold now; "
+        "put those back, or carry it over to the new ones with init_from and a new output");
+  }
   for (const auto& [kind, flat] : Buffers()) {
     if (saved.updates == 0 && kind.starts_with("exp_avg")) {
       flat.zero_();
@@ -115,6 +153,7 @@ absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved, const N
 
 PartState::Numbers PartState::Counters() const {
   Numbers counters;
+  if (fixed_fingerprint_) counters[prefix_ + kFingerprint] = *fixed_fingerprint_;
   if (loss_scale_) {
     counters[prefix_ + kLossScale] = loss_scale_->value;
     counters[prefix_ + kCleanSteps] = static_cast<double>(loss_scale_->clean_steps);

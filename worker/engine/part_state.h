@@ -29,9 +29,15 @@ class PartState {
   double loss_scale() const { return loss_scale_ ? loss_scale_->value : 1; }
   const Numbers& running_means() const { return running_means_; }
 
+  absl::Status LoadFixed(const Cancelled& cancelled);
   // Starts afresh, with random values for the parameters that `weights` lacks.
   void Initialize(const NamedTensors& weights, RandomKey key, int64_t step);
-  // A part that has had no update keeps a new optimiser.
+  // After Initialize, replaces some weights by a checkpoint's tensors of one kind. `stored_names`
+  // says what the checkpoint calls each.
+  absl::Status Overwrite(const checkpoint::Snapshot::Part& saved, const std::string& kind,
+                         const std::map<std::string, std::string>& stored_names);
+  // A part that has had no update keeps a new optimiser. One that was trained on other fixed
+  // parameters is refused.
   absl::Status Restore(const checkpoint::Snapshot::Part& saved, const Numbers& counters);
   // What Restore needs besides the tensors.
   Numbers Counters() const;
@@ -60,6 +66,7 @@ class PartState {
   Numbers running_means_;
   v1::Ema ema_options_;
   at::Tensor ema_;
+  std::optional<double> fixed_fingerprint_;
   int64_t updates_ = 0;
   int64_t first_step_ = 0;
 };

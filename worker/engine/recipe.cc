@@ -24,7 +24,13 @@ checkpoint::NamedShapes ShapesOf(nn::Module& module) {
   return shapes;
 }
 
-checkpoint::NamedShapes Part::Shapes() const { return ShapesOf(*module); }
+checkpoint::NamedShapes Part::Shapes() const {
+  checkpoint::NamedShapes shapes;
+  for (const auto& named : module->Parameters()) {
+    if (!named.parameter->fixed) shapes[named.name] = named.parameter->shape;
+  }
+  return shapes;
+}
 
 at::Tensor Noise(at::IntArrayRef shape, RandomKey key, const at::TensorOptions& options) {
   return at::randn(shape, GeneratorOf(options.device(), key), options);
@@ -49,8 +55,7 @@ absl::Status LoadFrozenModels(Recipe& recipe, at::Device device,
 int64_t CountParameters(Recipe& recipe) {
   int64_t count = 0;
   for (const Part& part : recipe.Parts()) {
-    for (const nn::NamedParameter& named : part.module->Parameters())
-      count += named.parameter->size();
+    for (const auto& [name, shape] : part.Shapes()) count += c10::multiply_integers(shape);
   }
   return count;
 }

@@ -25,6 +25,7 @@ void AddBitsAs(const at::Tensor& flat, const at::Tensor& sum) {
 
 // Integer sums are exact in any order, and any one changed bit changes them.
 void AddBits(const at::Tensor& flat, const at::Tensor& sum) {
+  if (flat.numel() == 0) return;
   flat.element_size() == 2 ? AddBitsAs<int16_t>(flat, sum) : AddBitsAs<int32_t>(flat, sum);
 }
 
@@ -52,9 +53,11 @@ absl::Status CheckReplicas(Stepper& stepper, const parallel::Group& group) {
   for (const PartState& part : stepper.parts()) {
     AddBits(part.module().master(), sums[0][group.rank()]);
     for (const parallel::Unit& unit : part.module().units()) {
+      AddBits(unit.fixed().share(), sums[unit.resident() ? 1 : 0][group.rank()]);
+      const at::Tensor& whole = unit.learned().whole();
       // Unsharded fp32 parameters are the master weights, which are summed already.
-      if (!unit.resident() || unit.whole().is_alias_of(part.module().master())) continue;
-      AddBits(unit.whole(), sums[1][group.rank()]);
+      if (!unit.resident() || whole.is_same(unit.learned().share())) continue;
+      AddBits(whole, sums[1][group.rank()]);
     }
   }
   group.Sum(sums);

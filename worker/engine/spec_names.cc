@@ -33,7 +33,13 @@ struct Names {
 absl::Status CheckOptimizer(const Part& part) {
   const std::string& key = part.optimizer_key;
   Names parameters{"parameter"};
-  for (const auto& named : part.module->Parameters()) parameters.all.push_back(named.name);
+  for (const auto& named : part.module->Parameters()) {
+    if (named.parameter->fixed) {
+      parameters.kind = "trained parameter";
+    } else {
+      parameters.all.push_back(named.name);
+    }
+  }
   const auto& frozen = part.optimizer.freeze();
   VT_RETURN_IF_ERROR(parameters.Check(key + ".freeze", frozen, /*as_patterns=*/true));
   if (std::ranges::all_of(parameters.all, [&](auto& name) { return MatchesAny(frozen, name); })) {

@@ -61,6 +61,11 @@ Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, 
   }
 }
 
+absl::Status Stepper::LoadFixed(const Cancelled& cancelled) {
+  for (PartState& part : parts_) VT_RETURN_IF_ERROR(part.LoadFixed(cancelled));
+  return absl::OkStatus();
+}
+
 void Stepper::Initialize(const PartWeights& weights, int64_t step) {
   for (PartState& part : parts_) {
     part.Initialize(weights.contains(part.name()) ? weights.at(part.name()) : NamedTensors(),
@@ -160,7 +165,7 @@ void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
       clock_.Mark("forward_seconds");
       const bool last_pass =
           i + 1 == std::ssize(batches) && !Trains(std::span(phases).subspan(phase + 1), part);
-      sharder_.Backward(loss.value * part.loss_scale(), {{&part.module(), last_pass}});
+      sharder_.Backward(loss.value * part.loss_scale(), part.module(), last_pass);
       clock_.Mark("backward_seconds");
       progress::Tick();
     }

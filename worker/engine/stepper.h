@@ -49,6 +49,8 @@ class Stepper {
   // `train.steps` must be set. Initialize or Restore gives the parts their values.
   Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, const v1::Ema& ema = {});
 
+  // Reads this rank's share of the fixed parameters, which nothing else sets. Call it first.
+  absl::Status LoadFixed(const Cancelled& cancelled);
   // Parameters that `weights` lacks get random values. Schedules start after `step`.
   void Initialize(const PartWeights& weights = {}, int64_t step = 0);
   // Leaves alone the parts that `saved` lacks.

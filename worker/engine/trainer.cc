@@ -60,6 +60,7 @@ class Trainer {
   }
 
   absl::Status Run(int64_t checkpoint_step) {
+    VT_RETURN_IF_ERROR(stepper_.LoadFixed(context_.stop_requested));
     VT_RETURN_IF_ERROR(StartFrom(checkpoint_step, std::nullopt));
     while (!stopping_ && !AtEnd()) {
       VT_ASSIGN_OR_RETURN(const Requests requested, TakeStep());

@@ -10,8 +10,9 @@
 
 namespace vtrain::parallel {
 
-// A module's parameters, divided into units, and this rank's share of them in two flat fp32
-// buffers. The first unit is the root: all that lies outside blocks, always resident.
+// A module's parameters, divided into units, and this rank's share of them in flat buffers: master
+// weights and gradients in fp32, and the fixed parameters in the compute type. The first unit is
+// the root: all that lies outside blocks, always resident.
 class ShardedModule {
  public:
   // The elements [begin, begin + count) of a flattened parameter are at `offset` in the buffers.
@@ -30,6 +31,8 @@ class ShardedModule {
   const at::Tensor& master() const { return master_; }
   const at::Tensor& gradients() const { return gradients_; }
   const std::vector<Slice>& slices() const { return slices_; }
+  const at::Tensor& fixed() const { return fixed_; }
+  const std::vector<Slice>& fixed_slices() const { return fixed_slices_; }
   std::deque<Unit>& units() { return units_; }
 
   // Call after changing master().
@@ -43,8 +46,8 @@ class ShardedModule {
 
   const Mesh& mesh_;
   std::deque<Unit> units_;
-  std::vector<Slice> slices_;
-  at::Tensor master_, gradients_;
+  std::vector<Slice> slices_, fixed_slices_;
+  at::Tensor master_, gradients_, fixed_;
 };
 
 }  // namespace vtrain::parallel

@@ -7,6 +7,8 @@
 #include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "common/progress.h"
+
 namespace vtrain::parallel {
 namespace {
 
@@ -23,15 +25,19 @@ ShardedModule& Sharder::Place(nn::Module& module) {
   std::deque<Unit>& units = placed.units();
   std::map<const nn::Block*, Stop> stops;
   for (size_t i = 1; i < units.size(); ++i) {
-    for (const Unit::Slot& slot : units[i].slots()) {
-      stops[slot.named.block] = {&units[i], i + 1 < units.size() ? &units[i + 1] : nullptr,
-                                 i > 1 ? &units[i - 1] : nullptr};
-    }
+    const Stop stop{&units[i], i + 1 < units.size() ? &units[i + 1] : nullptr,
+                    i > 1 ? &units[i - 1] : nullptr};
+    for (const auto& slot : units[i].learned().slots()) stops[slot.named.block] = stop;
+    for (const auto& slot : units[i].fixed().slots()) stops[slot.named.block] = stop;
   }
+  Route& route = routes_[&module];
   for (const auto& [name, block] : module.Blocks()) {
     if (!stops.contains(block)) continue;
-    block->Wrap([this, stop = stops[block]](const auto& inner, const nn::Tensors& inputs) {
-      return RunBlock(stop, inner, inputs);
+    const Stop stop = route.stops.emplace_back(stops[block]);
+    block->Wrap([this, stop, &route](const auto& inner, const nn::Tensors& inputs) {
+      nn::Tensors outputs = RunBlock(stop, inner, inputs);
+      ++route.runs;
+      return outputs;
     });
   }
   return placed;
@@ -40,9 +46,10 @@ ShardedModule& Sharder::Place(nn::Module& module) {
 void Sharder::Begin() {
   // Autograd would otherwise run a GPU's backward, and so its collectives, on its own thread.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+  for (auto& [module, route] : routes_) route.runs = 0;
   for (ShardedModule& module : modules_) {
     for (Unit& unit : module.units()) {
-      if (unit.resident() && unit.share_size() > 0) unit.StartGather();
+      if (unit.resident()) unit.StartGather();
     }
     module.units().front().FinishGather();
   }
@@ -76,6 +83,18 @@ nn::Tensors Sharder::RunBlock(const Stop& stop, const nn::Block::Function& inner
   return outputs;
 }
 
+// A block that threw is still gathered, as is the next, so its turn here only releases it.
+void Sharder::CompletePasses(const nn::Module& module, int64_t passes) {
+  if (!mesh_.options.shard_parameters) return;
+  auto& [stops, runs] = routes_.at(&module);
+  for (; runs < passes * std::ssize(stops); ++runs) {
+    const Stop& stop = stops[runs % std::ssize(stops)];
+    Gather(*stop.unit, stop.next);
+    stop.unit->Release();
+    progress::Tick();
+  }
+}
+
 // On one thread, autograd undoes operations strictly in reverse order. So when it reaches a block,
 // it has finished the one that it reached before, whichever of that one's parameters were used.
 void Sharder::EnterBackward(const Stop& stop) {
@@ -92,22 +111,16 @@ void Sharder::LeaveBackward() {
   }
 }
 
-void Sharder::Backward(const at::Tensor& loss, const std::vector<Target>& targets) {
+void Sharder::Backward(const at::Tensor& loss, ShardedModule& trained, bool last_pass_of_step) {
   FinishReductions();
+  const bool sends = last_pass_of_step || mesh_.options.shard_gradients;
+  Unit& root = trained.units().front();
   std::vector<at::Tensor> inputs;
-  std::vector<std::pair<Unit*, bool>> roots;
-  for (const auto& [module, last] : targets) {
-    for (Unit& unit : module->units() | std::views::reverse) {
-      for (const Unit::Slot& slot : unit.slots()) {
-        if (!slot.named.parameter->frozen) inputs.push_back(slot.named.parameter->value);
-      }
-      if (!unit.trained() || !(last || mesh_.options.shard_gradients)) continue;
-      if (&unit == &module->units().front()) {
-        roots.emplace_back(&unit, last);
-      } else {
-        unsent_.emplace_back(&unit, last);
-      }
+  for (Unit& unit : trained.units() | std::views::reverse) {
+    for (const auto& slot : unit.learned().slots()) {
+      if (!slot.named.parameter->frozen) inputs.push_back(slot.named.parameter->value);
     }
+    if (sends && unit.trained() && &unit != &root) unsent_.emplace_back(&unit, last_pass_of_step);
   }
   if (loss.requires_grad() && !inputs.empty()) {
     torch::autograd::backward({loss}, {}, /*retain_graph=*/false, /*create_graph=*/false, inputs);
@@ -116,7 +129,7 @@ void Sharder::Backward(const at::Tensor& loss, const std::vector<Target>& target
   for (ShardedModule& module : modules_) {
     for (Unit& unit : module.units()) unit.open_runs = 0;
   }
-  unsent_.insert(unsent_.end(), roots.begin(), roots.end());
+  if (sends && root.trained()) unsent_.emplace_back(&root, last_pass_of_step);
   SendCompleteUnits();
 }
 

@@ -10,16 +10,9 @@
 namespace vtrain::parallel {
 namespace {
 
-// As cuDNN and cuBLAS want for their fastest kernels.
-constexpr int64_t kAlignment = 64;
-
-int64_t RoundUp(int64_t size, int64_t multiple) {
-  return (size + multiple - 1) / multiple * multiple;
-}
-
-at::Tensor View(const at::Tensor& flat, const Unit::Slot& slot) {
-  const nn::Parameter& parameter = *slot.named.parameter;
-  return flat.narrow(0, slot.offset, parameter.size()).view(parameter.shape);
+std::vector<nn::NamedParameter> Those(std::vector<nn::NamedParameter> parameters, bool fixed) {
+  std::erase_if(parameters, [&](const auto& named) { return named.parameter->fixed != fixed; });
+  return parameters;
 }
 
 // Takes each gradient away from autograd as it arrives.
@@ -51,72 +44,46 @@ Mesh::Mesh(const Group& all, const ShardingOptions& sharding) : options(sharding
 }
 
 Unit::Unit(const std::vector<nn::NamedParameter>& parameters, const Mesh& mesh, bool resident)
-    : mesh_(mesh), resident_(resident) {
-  int64_t size = 0;
-  for (const nn::NamedParameter& named : parameters) {
-    slots_.push_back({named, size});
-    size += RoundUp(named.parameter->size(), kAlignment);
-    trained_ |= !named.parameter->frozen;
-  }
-  const int shards = mesh.options.shard_ranks;
-  share_size_ = RoundUp(size, kAlignment * shards) / shards;
+    : mesh_(mesh),
+      learned_(Those(parameters, /*fixed=*/false), mesh.shards ? &*mesh.shards : nullptr, resident),
+      fixed_(Those(parameters, /*fixed=*/true), mesh.shards && !resident ? &*mesh.shards : nullptr,
+             resident),
+      resident_(resident) {
+  for (const auto& slot : learned_.slots()) trained_ |= !slot.named.parameter->frozen;
 }
 
-void Unit::Bind(at::Tensor master, at::Tensor gradient) {
-  master_ = std::move(master);
+void Unit::Bind(at::Tensor master, at::Tensor gradient, at::Tensor fixed) {
+  learned_.Bind(std::move(master), mesh_.options.compute_type);
+  fixed_.Bind(std::move(fixed), mesh_.options.compute_type);
   gradient_ = std::move(gradient);
-  const at::ScalarType type = mesh_.options.compute_type;
-  whole_ =
-      !mesh_.shards && type == at::kFloat
-          ? master_
-          : at::empty({share_size_ * mesh_.options.shard_ranks}, master_.options().dtype(type));
-  for (const Slot& slot : slots_) {
-    // With a version counter of its own, since gathering again changes no value.
-    at::Tensor& value = slot.named.parameter->value = View(whole_, slot).variable_data();
+  for (const FlatParameters::Slot& slot : learned_.slots()) {
     if (slot.named.parameter->frozen) continue;
     torch::autograd::impl::set_post_acc_grad_hooks(
-        value.requires_grad_(),
+        slot.named.parameter->value.requires_grad_(),
         std::make_unique<GradientSink>(
-            [this, &slot](const at::Tensor& grad) { View(WholeGradient(), slot).add_(grad); }));
+            [this, &slot](const at::Tensor& grad) { slot.In(WholeGradient()).add_(grad); }));
   }
-  Release();
-}
-
-// Views that autograd has saved share the storage, so they lose and regain their memory with it.
-void Unit::Allocate(size_t bytes) const {
-  const c10::Storage& storage = whole_.storage();
-  storage.set_data_ptr_noswap(storage.allocator()->allocate(bytes));
-  storage.set_nbytes(bytes);
 }
 
 void Unit::StartGather() {
-  if (std::exchange(gathered_, true) || whole_.is_same(master_)) return;
-  if (!mesh_.shards) {
-    whole_.copy_(master_);
-    return;
-  }
-  if (!resident_) Allocate(whole_.nbytes());
-  gather_source_ = master_.to(whole_.scalar_type());
-  gather_ = mesh_.shards->StartGather(whole_, gather_source_);
+  learned_.StartGather();
+  fixed_.StartGather();
 }
 
 void Unit::FinishGather() {
-  if (Wait(gather_)) gather_source_.reset();
+  learned_.FinishGather();
+  fixed_.FinishGather();
 }
 
 void Unit::Release() {
-  FinishGather();
-  if (resident_) return;
-  Allocate(0);
-  gathered_ = false;
+  learned_.Release();
+  fixed_.Release();
 }
-
-void Unit::Invalidate() { gathered_ = false; }
 
 const at::Tensor& Unit::WholeGradient() {
   if (!mesh_.shards) return gradient_;
   if (!whole_gradient_.defined())
-    whole_gradient_ = at::zeros({whole_.numel()}, gradient_.options());
+    whole_gradient_ = at::zeros({learned_.whole().numel()}, gradient_.options());
   return whole_gradient_;
 }
 
@@ -135,7 +102,7 @@ void Unit::FinishReduce() {
     if (!reduced.is_same(gradient_)) gradient_.copy_(reduced);
     return;
   }
-  gradient_.add_(reduced.narrow(0, mesh_.shard() * share_size_, share_size_));
+  gradient_.add_(reduced.narrow(0, learned_.share_begin(), learned_.share_size()));
   if (!last_ || !mesh_.replicas) return;
   reducing_ = gradient_.to(mesh_.options.reduce_type);
   replica_sum_ = mesh_.replicas->StartSum(reducing_);

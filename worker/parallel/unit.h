@@ -7,6 +7,7 @@
 #include <ATen/ATen.h>
 
 #include "worker/nn/module.h"
+#include "worker/parallel/flat_parameters.h"
 #include "worker/parallel/group.h"
 
 namespace vtrain::parallel {
@@ -26,35 +27,26 @@ struct ShardingOptions {
 struct Mesh {
   Mesh(const Group& all, const ShardingOptions& sharding);
 
-  int shard() const { return shards ? shards->rank() : 0; }
-
   ShardingOptions options;
   // Each is absent where the other is the whole group.
   std::optional<Group> shards, replicas;
 };
 
-// Parameters that travel together, as views of one flat buffer of which each rank owns an equal
-// share.
+// Parameters that travel together, and their gradients. Each rank owns an equal share of the
+// learned ones. The fixed ones are sharded only if the unit is not resident, and so never exist
+// twice.
 class Unit {
  public:
-  struct Slot {
-    nn::NamedParameter named;
-    int64_t offset;
-  };
-
   Unit(const std::vector<nn::NamedParameter>& parameters, const Mesh& mesh, bool resident);
-  Unit(const Unit&) = delete;
-  Unit& operator=(const Unit&) = delete;
 
-  const std::vector<Slot>& slots() const { return slots_; }
-  int64_t share_size() const { return share_size_; }
+  // All that are not fixed, though some may be frozen.
+  const FlatParameters& learned() const { return learned_; }
+  const FlatParameters& fixed() const { return fixed_; }
   bool resident() const { return resident_; }
   bool trained() const { return trained_; }
-  // Defined only while gathered.
-  const at::Tensor& whole() const { return whole_; }
 
-  // Gives the parameters their values. Both tensors are this rank's fp32 shares.
-  void Bind(at::Tensor master, at::Tensor gradient);
+  // Gives the parameters their values, from this rank's shares. The first two are fp32.
+  void Bind(at::Tensor master, at::Tensor gradient, at::Tensor fixed);
 
   // These do nothing if there is nothing to do.
   void StartGather();
@@ -62,7 +54,7 @@ class Unit {
   // Frees the whole parameters, unless they are resident.
   void Release();
   // The master weights have changed.
-  void Invalidate();
+  void Invalidate() { learned_.Invalidate(); }
 
   // `last` says that no more gradient will follow in this step.
   void StartReduce(bool last);
@@ -74,16 +66,14 @@ class Unit {
 
  private:
   const at::Tensor& WholeGradient();
-  void Allocate(size_t bytes) const;
 
   const Mesh& mesh_;
-  std::vector<Slot> slots_;
-  int64_t share_size_ = 0;
-  bool resident_, trained_ = false, gathered_ = false, last_ = false;
-  at::Tensor master_, gradient_, whole_, whole_gradient_;
+  FlatParameters learned_, fixed_;
+  bool resident_, trained_ = false, last_ = false;
+  at::Tensor gradient_, whole_gradient_;
   // What a collective is using, kept alive until it is waited for.
-  at::Tensor gather_source_, reducing_;
-  c10::intrusive_ptr<c10d::Work> gather_, reduce_, replica_sum_;
+  at::Tensor reducing_;
+  c10::intrusive_ptr<c10d::Work> reduce_, replica_sum_;
 };
 
 }  // namespace vtrain::parallel

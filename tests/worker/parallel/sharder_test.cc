@@ -74,8 +74,8 @@ void ExpectSumOfAllSamples(const Group& group, const ShardingOptions& options, b
   Sharder sharder(group, options);
   ShardedModule& placed = Place(sharder, stack);
   sharder.Begin();
-  sharder.Backward(stack.Loss(group.rank(), group.device()), {{&placed, false}});
-  sharder.Backward(stack.Loss(group.rank() + group.size(), group.device()), {{&placed, true}});
+  sharder.Backward(stack.Loss(group.rank(), group.device()), placed, false);
+  sharder.Backward(stack.Loss(group.rank() + group.size(), group.device()), placed, true);
   sharder.End();
   const double tolerance = options.reduce_type == at::kFloat ? 1e-5 : 2e-2;
   for (const ShardedModule::Slice& slice : placed.slices()) {
@@ -137,9 +137,9 @@ TEST(Sharder, WholeGradientsTravelDuringTheLastBackwardPassOnly) {
       });
       sharder.Begin();
       const int64_t gathers = test::CollectivesStarted();
-      sharder.Backward(stack.Loss(0), {{&placed, false}});
+      sharder.Backward(stack.Loss(0), placed, false);
       EXPECT_EQ(test::CollectivesStarted(), gathers);
-      sharder.Backward(stack.Loss(0), {{&placed, true}});
+      sharder.Backward(stack.Loss(0), placed, true);
       sharder.End();
       EXPECT_EQ(started_at_first_block - gathers, kBlocks - 1);
     });
@@ -164,7 +164,7 @@ TEST(Sharder, HoldsTheRunningBlockAndTheNextOneOnly) {
     Sharder sharder(group, {2, true, true});
     ShardedModule& placed = Place(sharder, stack);
     sharder.Begin();
-    sharder.Backward(stack.Loss(0), {{&placed, true}});
+    sharder.Backward(stack.Loss(0), placed, true);
     sharder.End();
     EXPECT_EQ(while_second_ran, "12");
     EXPECT_EQ(held(), "");
@@ -180,11 +180,54 @@ TEST(Sharder, LeavesOtherModulesGradientsAlone) {
     const ShardedModule& bystander = Place(sharder, other);
     sharder.Begin();
     const at::Tensor first = trained.Loss(0);
-    sharder.Backward(first * other.Loss(0), {{&placed, true}});
+    sharder.Backward(first * other.Loss(0), placed, true);
     sharder.End();
     EXPECT_TRUE(placed.gradients().any().item<bool>());
     EXPECT_FALSE(bystander.gradients().any().item<bool>());
   });
+}
+
+TEST(Sharder, RanksThatFailOrIdleKeepInStep) {
+  constexpr int kPasses = 3;
+  const auto pass = [](const Stack& stack) {
+    at::Tensor x = at::ones({kWidth});
+    for (const Scale* block : stack.blocks) x = (*block)(x);
+    return x;
+  };
+  Stack plain;
+  test::Materialize(plain, at::kCPU);
+  for (const bool sharded : {true, false}) {
+    for (int failing_run = 0; failing_run < kPasses * kBlocks; ++failing_run) {
+      // Rank 0 does its work, rank 1 fails at it, and rank 2 has none.
+      test::RunRanksStrictly(3, at::kCPU, [&](const Group& group) {
+        const at::NoGradGuard no_grad;
+        Stack stack;
+        int runs = 0;
+        for (Scale* block : stack.blocks) {
+          block->Wrap([&](const auto& inner, const nn::Tensors& inputs) {
+            if (group.rank() == 1 && runs++ == failing_run) throw std::bad_alloc();
+            return inner(inputs);
+          });
+        }
+        Sharder sharder(group, {3, true, sharded});
+        Place(sharder, stack);
+        sharder.Begin();
+        const int64_t before = test::CollectivesStarted();
+        const auto work = [&] {
+          for (int i = 0; i < kPasses; ++i) EXPECT_TRUE(pass(stack).equal(pass(plain)));
+        };
+        if (group.rank() == 0) work();
+        if (group.rank() == 1) EXPECT_THROW(work(), std::bad_alloc);
+        sharder.CompletePasses(stack, kPasses);
+        sharder.End();
+        EXPECT_EQ(test::CollectivesStarted() - before, sharded ? kPasses * kBlocks : 0);
+        sharder.Begin();
+        EXPECT_TRUE(pass(stack).equal(pass(plain)));
+        sharder.CompletePasses(stack, 2);
+        sharder.End();
+      });
+    }
+  }
 }
 
 }  // namespace
