@@ -1,7 +1,10 @@
+add_subdirectory(clip)
 add_subdirectory(dc_ae)
 add_subdirectory(hunyuan)
 add_subdirectory(lpips)
 add_subdirectory(patch_gan)
+add_subdirectory(t5)
 add_subdirectory(wan)
 add_subdirectory(wf_vae)
-vt_library(vt_models TENSOR DEPS vt_models_dc_ae vt_models_hunyuan vt_models_wan vt_models_wf_vae)
+vt_library(vt_models TENSOR DEPS vt_models_clip vt_models_dc_ae vt_models_hunyuan vt_models_t5
+           vt_models_wan vt_models_wf_vae)
