@@ -174,6 +174,9 @@ void Register() {
   ops.impl("_reshape_alias", &at::native::_reshape_alias);
   ops.impl("convolution_overrideable", &Convolution);
   ops.impl("convolution_backward_overrideable", &ConvolutionBackward);
+  // LibTorch resolves a conjugate by copying it, which must not ask for it to be resolved first.
+  static torch::Library conjugates = MAKE_TORCH_LIBRARY_IMPL(aten, Conjugate);
+  conjugates.impl("_copy_from", torch::CppFunction::makeFallthrough());
   static torch::Library rest = MAKE_TORCH_LIBRARY_IMPL(_, PrivateUse1);
   rest.fallback(torch::CppFunction::makeFromBoxedFunction<&Fallback>());
 }
