@@ -14,6 +14,7 @@
 #include "common/file_descriptor.h"
 #include "common/file_system.h"
 #include "common/status.h"
+#include "worker/kernels/deterministic_attention.h"
 
 namespace vtrain::worker {
 namespace {
@@ -30,10 +31,7 @@ void TuneForTraining(int threads) {
   mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
   // A resumed run must repeat the steps of an unbroken one.
   at::globalContext().setDeterministicCuDNN(true);
-  // On a GPU, these add in any order in their backward passes.
-  at::globalContext().setSDPUseMemEfficient(false);
-  at::globalContext().setSDPUseFlash(!at::hasCUDA());
-  at::globalContext().setSDPUseCuDNN(false);
+  kernels::UseDeterministicFusedAttention();
 }
 
 void CatchSignals() {
