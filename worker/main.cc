@@ -175,6 +175,8 @@ int Main(int argc, char** argv) {
     return code != 0 && train->parsed() ? worker_exit::kBadJob : code;
   }
 
+  checkpoint::OnDownloadProgress(
+      [](const std::string& line) { std::cerr << Printable(line) + "\n"; });
   if (train->parsed()) standalone::Train(training.spec_file, training.overrides);
   if (check->parsed()) {
     Confine(roots);

@@ -5,11 +5,13 @@
 #include <thread>
 
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_format.h>
 
 #include "common/progress.h"
 #include "common/spec_writer.h"
 #include "common/status.h"
+#include "worker/checkpoint/download_progress.h"
 #include "worker/engine/trainer.h"
 #include "worker/nccl_checks.h"
 #include "worker/preflight.h"
@@ -66,6 +68,9 @@ absl::Status Rank::Run(c10::intrusive_ptr<c10d::Store> store, v1::JobSpec spec) 
   }
   // NCCL warns there, and a rank that fails or is killed flushes nothing.
   setlinebuf(stdout);
+  // Any rank may be the one that downloads.
+  checkpoint::OnDownloadProgress([this](const std::string& line) { events_.Notice(line); });
+  const absl::Cleanup stop_listening = [] { checkpoint::OnDownloadProgress({}); };
   store_ = std::move(store);
   group_ = parallel::Group::Connect({store_, options_.rank, options_.workers, options_.host},
                                     options_.device);

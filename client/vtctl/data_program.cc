@@ -43,6 +43,13 @@ class Bar {
     drawn_ = true;
   }
 
+  // The next Draw puts the bar below it.
+  void Say(const std::string& line) {
+    const std::lock_guard lock(mutex_);
+    if (removed_) return;
+    std::cerr << absl::StrCat(std::exchange(drawn_, false) ? "\r\x1b[K" : "", line, "\n");
+  }
+
   // For good.
   void Remove() {
     const std::lock_guard lock(mutex_);
@@ -95,6 +102,8 @@ class ErrorStream {
     if (words.size() == 3 && words[0] == "progress" && absl::SimpleAtoi(words[1], &done) &&
         absl::SimpleAtoi(words[2], &total)) {
       bar_.Draw(done, total);
+    } else if (words[0] == "downloading") {
+      bar_.Say(line);
     } else {
       last_words_ = line;
     }

@@ -43,14 +43,16 @@ absl::Status Unreachable(const std::string& url, CURLcode code) {
 struct Download {
   static size_t Write(char* bytes, size_t /*one*/, size_t size, Download* self) {
     self->written = self->file.Append({bytes, size});
+    self->reached += static_cast<int64_t>(size);
     return self->written.ok() ? size : 0;
   }
   static int Progress(Download* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-    return self->cancelled() ? 1 : 0;
+    return self->go_on(self->reached) ? 0 : 1;
   }
 
   WritableFile& file;
-  const std::function<bool()>& cancelled;
+  const std::function<bool(int64_t)>& go_on;
+  int64_t reached;
   absl::Status written;
 };
 
@@ -81,10 +83,10 @@ absl::StatusOr<HttpResponse> HttpHead(const HttpRequest& request) {
 }
 
 absl::Status HttpDownload(const HttpRequest& request, int64_t offset, WritableFile& file,
-                          const std::function<bool()>& cancelled) {
+                          const std::function<bool(int64_t)>& go_on) {
   const Handle handle = NewHandle(request);
   CURL* curl = handle.get();
-  Download download{file, cancelled};
+  Download download{file, go_on, offset};
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
   curl_easy_setopt(curl, CURLOPT_RESUME_FROM_LARGE, curl_off_t{offset});
@@ -97,6 +99,15 @@ absl::Status HttpDownload(const HttpRequest& request, int64_t offset, WritableFi
   VT_RETURN_IF_ERROR(download.written);
   if (code == CURLE_ABORTED_BY_CALLBACK) return absl::CancelledError("stopped while downloading");
   if (code == CURLE_RANGE_ERROR) return absl::OutOfRangeError("the server cannot resume");
+  if (code == CURLE_HTTP_RETURNED_ERROR) {
+    int64_t status = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    const std::string answer = absl::StrCat("cannot fetch ", request.url, ": HTTP ", status);
+    if (status != 401 && status != 403) return absl::UnavailableError(answer);
+    return Invalid(answer,
+                   "; set HF_TOKEN to a token that may read it, or check that no proxy blocks the "
+                   "hub's storage");
+  }
   return code == CURLE_OK ? file.Sync() : Unreachable(request.url, code);
 }
 

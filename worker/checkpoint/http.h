@@ -26,9 +26,10 @@ struct HttpResponse {
 // Follows only redirects within the host. UNAVAILABLE if there is no answer.
 absl::StatusOr<HttpResponse> HttpHead(const HttpRequest& request);
 
-// Appends the body from `offset` on. OUT_OF_RANGE if the server cannot start there.
+// Appends the body from `offset` on. OUT_OF_RANGE if the server cannot start there. `go_on` is
+// told often how far into the body the file reaches, and cancels by returning false.
 absl::Status HttpDownload(const HttpRequest& request, int64_t offset, WritableFile& file,
-                          const std::function<bool()>& cancelled);
+                          const std::function<bool(int64_t)>& go_on);
 
 // Percent-encodes one segment of a URL's path.
 std::string UrlEncode(const std::string& segment);

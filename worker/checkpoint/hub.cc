@@ -10,6 +10,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+#include <absl/time/clock.h>
 
 #include "common/file_descriptor.h"
 #include "common/file_system.h"
@@ -38,15 +39,20 @@ std::string ReadLine(const fs::path& path) {
   return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
 }
 
-// Another job may be downloading the same file.
-absl::StatusOr<FileDescriptor> AwaitLock(const fs::path& path,
+// Another rank or job may be downloading the same file.
+absl::StatusOr<FileDescriptor> AwaitLock(const fs::path& path, const DownloadMeter& meter,
                                          const std::function<bool()>& cancelled) {
   for (; !cancelled(); std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
     absl::StatusOr<FileDescriptor> lock = LockFile(path);
     if (!absl::IsUnavailable(lock.status())) return lock;
+    meter.WaitingForAnother();
     progress::Tick();
   }
   return absl::CancelledError("stopped while downloading");
+}
+
+std::string Endpoint() {
+  return std::string(absl::StripSuffix(Setting("HF_ENDPOINT", "https://huggingface.co"), "/"));
 }
 
 bool IsHash(std::string_view text) {
@@ -73,7 +79,7 @@ class HubFile {
     file.cache_ = HubCache() / absl::StrCat("models--", parts[0], "--", parts[1]);
     parts.insert(parts.begin() + 2, {"resolve", file.revision_});
     std::string& url = file.request_.url;
-    url = absl::StripSuffix(Setting("HF_ENDPOINT", "https://huggingface.co"), "/");
+    url = Endpoint();
     for (const std::string& part : parts) url += "/" + UrlEncode(part);
     file.request_.bearer_token = Setting("HF_TOKEN", ReadLine(Home() + "/token"));
     return file;
@@ -114,16 +120,32 @@ class HubFile {
   }
 
   absl::Status Refusal(HttpResponse& response) const {
+    const std::string& code = response.headers["x-error-code"];
+    const bool anonymous = request_.bearer_token.empty();
+    if (code == "GatedRepo") {
+      return Invalid(repository_, " is gated",
+                     anonymous ? "" : ", and the token has no access to it",
+                     "; accept its terms at ", Endpoint(), "/", repository_,
+                     ", and set HF_TOKEN to a token of that account");
+    }
+    // The hub does not tell a stranger whether a private repository exists.
+    if (code == "RepoNotFound") {
+      return Invalid("the hub has no repository ", repository_,
+                     ", or it is private; check the name, ",
+                     anonymous ? "and set HF_TOKEN if it is private"
+                               : "and that the token in HF_TOKEN or the saved login may read it");
+    }
+    if (code == "RevisionNotFound") return Invalid(repository_, " has no revision ", revision_);
     if (response.status == 404) {
-      const std::string& code = response.headers["x-error-code"];
-      if (code == "RepoNotFound") return Invalid("the hub has no repository ", repository_);
-      if (code == "RevisionNotFound") return Invalid(repository_, " has no revision ", revision_);
       return absl::NotFoundError(absl::StrCat(repository_, " has no ", path_));
     }
     const std::string answer =
         absl::StrCat("the hub answered HTTP ", response.status, " for ", repository_);
     if (response.status != 401 && response.status != 403) return absl::UnavailableError(answer);
-    return Invalid(answer, "; check the name, and set HF_TOKEN if it is private or gated");
+    return Invalid(
+        answer, "; check the name, ",
+        anonymous ? "and set HF_TOKEN if it is private or gated"
+                  : "and that the token in HF_TOKEN or the saved login is valid and may read it");
   }
 
   absl::StatusOr<fs::path> Store(const std::string& commit, const std::string& etag, int64_t size,
@@ -138,8 +160,12 @@ class HubFile {
     for (const fs::path& path : {blob, link, reference, lock}) {
       VT_RETURN_IF_ERROR(files.EnsureFolder(path.parent_path()));
     }
-    VT_ASSIGN_OR_RETURN(const FileDescriptor held, AwaitLock(lock, cancelled));
-    if (!Exists(blob)) VT_RETURN_IF_ERROR(Download(files, blob, size, cancelled));
+    DownloadMeter meter(repository_ + "/" + path_, size);
+    VT_ASSIGN_OR_RETURN(const FileDescriptor held, AwaitLock(lock, meter, cancelled));
+    if (!Exists(blob)) {
+      VT_RETURN_IF_ERROR(Download(files, blob, size, meter, cancelled));
+      meter.Finish(absl::Now());
+    }
     if (!Exists(link)) {
       VT_RETURN_IF_ERROR(files.RemoveAll(link));
       fs::create_symlink(blob.lexically_relative(link.parent_path()), link);
@@ -149,21 +175,30 @@ class HubFile {
   }
 
   // `size` is negative if unknown.
-  absl::Status Download(FileSystem& files, const fs::path& blob, int64_t size,
+  absl::Status Download(FileSystem& files, const fs::path& blob, int64_t size, DownloadMeter& meter,
                         const std::function<bool()>& cancelled) const {
-    constexpr int kTries = 4;
+    constexpr int kFruitlessTries = 4;
     const fs::path partial = blob.string() + ".incomplete";
     const auto have = [&] { return static_cast<int64_t>(fs::file_size(partial)); };
+    const auto go_on = [&](int64_t bytes) {
+      meter.Update(bytes, absl::Now());
+      return !cancelled();
+    };
     absl::Status result;
-    for (int i = 0; i < kTries; ++i) {
+    int64_t most = 0;
+    for (int tries = 0; tries < kFruitlessTries; ++tries) {
       VT_ASSIGN_OR_RETURN(const auto file, files.Open(partial, FileSystem::Mode::kAppend));
-      result = have() == size ? file->Sync() : HttpDownload(request_, have(), *file, cancelled);
+      result = have() == size ? file->Sync() : HttpDownload(request_, have(), *file, go_on);
       if (result.ok() && (size < 0 || have() == size)) return files.Publish(partial, blob);
       if (result.ok()) result = absl::OutOfRangeError(request_.url + " came with the wrong size");
       if (absl::IsOutOfRange(result)) {
         VT_RETURN_IF_ERROR(files.RemoveAll(partial));
       } else if (!absl::IsUnavailable(result)) {
         break;
+      } else if (have() > most) {
+        // A large file may break off many times.
+        most = have();
+        tries = -1;
       }
     }
     return result;

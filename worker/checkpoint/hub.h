@@ -9,6 +9,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "worker/checkpoint/download_progress.h"
+
 namespace vtrain::checkpoint {
 
 // The folder that downloads go to.
@@ -19,7 +21,8 @@ bool HubIsOffline();
 inline bool IsHubName(const std::string& source) { return source.starts_with("hf://"); }
 
 // `source` is hf://owner/repo[@revision][/subfolder]. A file that the repository lacks is
-// NOT_FOUND. A broken download resumes; with no network, a cached file is used.
+// NOT_FOUND. A broken download resumes; with no network, a cached file is used. Of the processes
+// that share a cache, one downloads and the others wait. Both count as progress.
 absl::StatusOr<std::filesystem::path> FetchFromHub(const std::string& source,
                                                    const std::string& file,
                                                    const std::function<bool()>& cancelled);
