@@ -26,7 +26,7 @@ print(pathlib.Path(torch.__file__).parent)
 print(torch.version.cuda or "")')
 torch=${facts[0]}
 sources=(worker/{kernels,nn,models,models/*,diffusion,parallel,optim}/*.cc
-  tests/support/{tensors,strict_backend}.cc tests/worker/{kernels,models,parallel,optim}/*_test.cc)
+  tests/support/{tensors,strict_backend}.cc tests/worker/{kernels,models,diffusion,parallel,optim}/*_test.cc)
 # Without oneDNN, CPU convolutions take the path that GPUs do.
 left_out='onednn_conv|cpu_conv\.cc'
 flags=(-std=c++20 -O1 -fopenmp -w -I. -Iworker/parallel/gloo_declarations "-I$portable/include"
