@@ -64,6 +64,18 @@ class CheckpointTest : public testing::Test {
   std::vector<std::string> warnings_;
 };
 
+TEST_F(CheckpointTest, SlicesAreAssembledInAMappedFileThatLeavesNoName) {
+  SaveSteps({1});
+  const Snapshot::Part part = Must(Load(run_.Checkpoint(1))).parts.at("net");
+  const fs::path scratch = folder_.path() / "scratch";
+  const NamedTensors whole = Must(part.AssembleOnDisk("weights", disk_, scratch));
+  EXPECT_TRUE(whole.at("w").equal(WeightAt(1).view({2, 3})));
+  EXPECT_THAT(Must(ReadFile("/proc/self/maps")), testing::HasSubstr("/scratch (deleted)"));
+  EXPECT_FALSE(Exists(scratch));
+  EXPECT_TRUE(test::FailsWith(part.AssembleOnDisk("ema", disk_, scratch), "no ema tensors"));
+  EXPECT_FALSE(Exists(scratch));
+}
+
 TEST_F(CheckpointTest, APowerCutAtAnyFileOperationLeavesEveryAnnouncedCheckpoint) {
   for (const bool undo_renames : {false, true}) {
     absl::Status saved = absl::UnknownError("");
