@@ -92,7 +92,7 @@ class Ddpm final : public Objective {
 
   std::unique_ptr<Sampler> NewSampler(const SamplerOptions& options) const override {
     CheckSteps(options);
-    if (!(options.eta >= 0 && options.eta <= 1)) {
+    if (options.eta < 0 || options.eta > 1) {
       throw std::invalid_argument("eta: must be from 0 to 1");
     }
     return std::make_unique<Ddim>(shares_, predicts_v_, options);
@@ -107,7 +107,7 @@ class Ddpm final : public Objective {
 }  // namespace
 
 std::unique_ptr<Objective> NewDdpm(const DdpmOptions& options) {
-  if (!(options.beta_start > 0 && options.beta_start <= options.beta_end && options.beta_end < 1)) {
+  if (options.beta_start <= 0 || options.beta_start > options.beta_end || options.beta_end >= 1) {
     throw std::invalid_argument("beta_start: must be at most beta_end, and both between 0 and 1");
   }
   return std::make_unique<Ddpm>(options);

@@ -91,7 +91,7 @@ std::unique_ptr<Objective> NewFlow(const FlowOptions& options) {
   if (options.logit_normal && !(options.logit_std > 0)) {
     throw std::invalid_argument("logit_std: must be above 0");
   }
-  if (!(options.min_time >= 0 && options.min_time < options.max_time && options.max_time <= 1)) {
+  if (options.min_time < 0 || options.min_time >= options.max_time || options.max_time > 1) {
     throw std::invalid_argument("min_time: must be below max_time, and both from 0 to 1");
   }
   return std::make_unique<Flow>(options);
