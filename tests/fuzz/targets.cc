@@ -11,6 +11,8 @@
 #include "common/text.h"
 #include "tests/support/temporary_folder.h"
 #include "worker/dataset/sources/sources.h"
+#include "worker/text/clean_prompt.h"
+#include "worker/text/tokenizer.h"
 
 namespace vtrain::fuzz {
 namespace {
@@ -65,10 +67,31 @@ absl::Status LoadSpec(const std::string& path) {
   return absl::OkStatus();
 }
 
+absl::Status Tokenize(const std::string& path) {
+  constexpr int kMostTokens = 40;
+  const absl::StatusOr<text::Tokenizer> tokenizer = text::Tokenizer::Read(path);
+  CheckUtf8(tokenizer.status().message());
+  VT_RETURN_IF_ERROR(tokenizer.status());
+  try {
+    for (const int64_t id : tokenizer->Encode(" a  cat</s> e\u0301\ufb01\t\xff猫 ", kMostTokens)) {
+      CHECK(id >= 0 && id < tokenizer->vocabulary_size());
+    }
+  } catch (const std::runtime_error& error) {
+    return Invalid(error.what());
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status Run(std::string_view target, std::string_view input) {
   if (target == "spec") return LoadSpec(Write("job.yaml", input));
+  if (target == "tokenizer") return Tokenize(Write("tokenizer.json", input));
+  if (target == "spiece") return Tokenize(Write("spiece.model", input));
+  if (target == "prompt") {
+    CheckUtf8(text::CleanPrompt(input));
+    return absl::OkStatus();
+  }
   if (target == "lists") {
     const std::string_view paths = input.substr(0, input.find('|'));
     Write("prompts.txt", input.substr(std::min(paths.size() + 1, input.size())));

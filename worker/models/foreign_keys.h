@@ -28,10 +28,9 @@ inline nlohmann::json WithoutForeignKeys(const nlohmann::json& config,
   nlohmann::json kept = nlohmann::json::object();
   for (const auto& item : config.items()) {
     const std::string& key = item.key();
-    // `num_beams` is that close to `num_heads`.
-    if (key != "num_beams" && EditDistance(key, Nearest(key, own)) <= kSlips) {
-      kept[key] = item.value();
-    }
+    // These only look like `num_heads` and `num_layers`.
+    if (key == "num_beams" || key == "num_labels") continue;
+    if (EditDistance(key, Nearest(key, own)) <= kSlips) kept[key] = item.value();
   }
   return kept;
 }

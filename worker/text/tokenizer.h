@@ -16,7 +16,7 @@ class Tokenizer {
   // A tokenizer.json, or a T5 tokeniser's spiece.model. Errors start with the file.
   static absl::StatusOr<Tokenizer> Read(const std::filesystem::path& file);
 
-  // At most `max_tokens` ids, unpadded. The end token is among them, and is never cut. Throws only
+  // Unpadded. The text is cut so that it fits `max_tokens` together with the end token. Throws only
   // if a regular expression in the file backtracks without end.
   std::vector<int64_t> Encode(std::string_view text, int64_t max_tokens) const;
 
