@@ -114,7 +114,7 @@ def test_the_pipeline_loads_every_key_and_predicts_the_same(case, dialect):
         with pytest.raises(IndexError):
             pipeline.load_lora_weights(file)
         return
-    pipeline.load_lora_weights(file, adapter_name="ours")
+    pipeline.load_lora_weights(case.folder, weight_name=file.name, adapter_name="ours")
     converted = pipeline.lora_state_dict(file)
     assert len(converted) == sum(not name.endswith(".alpha") for name in load_file(file))
     loaded = adapters_of(pipeline.transformer)
@@ -124,7 +124,7 @@ def test_the_pipeline_loads_every_key_and_predicts_the_same(case, dialect):
 
 
 def test_kohyas_file_changes_each_weight_as_comfyuis_does(case):
-    """ComfyUI knows a layer by either name, and scales by alpha / rank, or by 1 without an alpha."""
+    """ComfyUI knows a layer by either name, and scales by alpha / rank, or else by 1."""
     comfyui = load_file(case.folder / "comfyui.safetensors")
     kohya = load_file(case.folder / "kohya.safetensors")
     changed = 0
