@@ -13,6 +13,7 @@ FrameSampler::FrameSampler(const v1::Data& data)
       max_fps_(data.max_fps()),
       stride_(data.frame_stride()),
       max_stride_(data.max_frame_stride()),
+      starts_(data.starts()),
       random_crop_(data.crop() == v1::CROP_RANDOM) {}
 
 int64_t FrameSampler::Frames(const Item& item) const {
@@ -42,7 +43,9 @@ media::Window FrameSampler::Draw(const Item& item, int32_t frames, media::FrameS
     const int64_t largest = std::min<int64_t>(max_stride_, (available - 1) / gaps);
     window.stride += key.With("stride").Below(largest - window.stride + 1);
   }
-  window.first_frame = key.With("start").Below(available - gaps * window.stride);
+  const int64_t last_start = available - gaps * window.stride - 1;
+  const int64_t starts = starts_ > 0 ? std::min<int64_t>(starts_, last_start + 1) : last_start + 1;
+  window.first_frame = starts > 1 ? key.With("start").Below(starts) * last_start / (starts - 1) : 0;
   if (random_crop_) {
     window.crop_x = static_cast<float>(Uniform(key.With("left")));
     window.crop_y = static_cast<float>(Uniform(key.With("top")));

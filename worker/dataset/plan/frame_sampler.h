@@ -8,7 +8,7 @@
 
 namespace vtrain::dataset {
 
-// Chooses a clip's frames and crop, by the rate, the strides and the crop of a resolved spec.
+// Chooses a clip's frames and crop, by a resolved spec's rate, strides, starts and crop.
 class FrameSampler {
  public:
   explicit FrameSampler(const v1::Data& data);
@@ -31,6 +31,7 @@ class FrameSampler {
   double max_fps_;
   int32_t stride_;
   int32_t max_stride_;
+  int32_t starts_;  // 0 for any.
   bool random_crop_;
 };
 

@@ -1,4 +1,6 @@
 // Plans without buckets.
+#include <set>
+
 #include <gtest/gtest.h>
 
 #include "tests/worker/dataset/plan/plans.h"
@@ -24,6 +26,21 @@ TEST(Sampling, ReachesEveryStartAndNoOther) {
   const Plan resampled(With("fps: 8"), {Video(31)});
   EXPECT_THAT(resampled.Tally(60, StartOf), starts);
   EXPECT_EQ(resampled.Clips(1)[0].window.fps, (Rational{8, 1}));
+}
+
+TEST(Sampling, StartsAreEvenlySpacedInEveryPlannerAndSubstitute) {
+  EXPECT_THAT(Plan(With("starts: 1"), {Video(109)}).Tally(60, StartOf), ElementsAre(Key(0)));
+  EXPECT_THAT(Plan(With("starts: 9"), {Video(10)}).Tally(60, StartOf), ElementsAre(Key(0), Key(1)));
+  for (const std::string& keys : {With(""), With("min_frames: 1, "), With("image_ratio: 0.5, "),
+                                  std::string("bucket_config: {256px: {9: [1, 2]}}, ")}) {
+    const Plan plan(keys + "starts: 3", {Video(109), Video(109)});
+    std::vector<Clip> clips = plan.Clips(60);
+    for (const int64_t at : plan.Positions(20))
+      clips.push_back(plan.planner->Substitute(at, 0, 0, 1));
+    std::set<int64_t> percents;
+    for (const Clip& clip : clips) percents.insert(100 * StartOf(clip) / (109 - FramesOf(clip)));
+    EXPECT_THAT(percents, ElementsAre(0, 50, 100)) << keys;
+  }
 }
 
 TEST(Sampling, ARandomStrideGoesAsFarAsTheVideoAllows) {
