@@ -58,7 +58,8 @@ absl::Status CheckStart(const v1::JobSpec& spec) {
     return Invalid("ema.start_step: has no effect without ema.decay");
   }
   if (HasValidation(spec.data())) return absl::OkStatus();
-  if (spec.train().has_steps() && spec.train().steps() == 0) {
+  if (spec.train().has_steps() && spec.train().steps() == 0 &&
+      spec.diffusion().sampling().prompts().empty()) {
     return Invalid("train.steps: with 0 the job only evaluates, which needs data.validation");
   }
   if (!spec.checkpoint().best_metric().empty()) {

@@ -1,4 +1,4 @@
-foreach(folder media text dataset data kernels nn models diffusion parallel optim checkpoint lora eval report engine recipes
+foreach(folder media text dataset data kernels nn models diffusion parallel optim cache checkpoint lora eval report engine recipes
                reconstruct)
   add_subdirectory(${folder})
 endforeach()

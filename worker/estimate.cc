@@ -13,6 +13,7 @@
 #include "common/spec_combinations.h"
 #include "common/status.h"
 #include "worker/dataset/plan/planner.h"
+#include "worker/engine/batcher.h"
 #include "worker/engine/presets.h"
 #include "worker/engine/profiling.h"
 #include "worker/engine/stepper.h"
@@ -85,6 +86,14 @@ void LimitToFreeMemory() {
   }
 }
 
+data::Batch RandomBatch(const engine::Inputs& inputs, const dataset::BatchShape& shape) {
+  data::Batch batch =
+      engine::BlankBatch(inputs, shape.clips, {.frames = shape.frames, .size = shape.size});
+  if (inputs.video) batch.at("video").random_(256);
+  for (const engine::Encoder& encoder : inputs.encoders) batch.at(encoder.field).normal_();
+  return batch;
+}
+
 void TryStep(const v1::JobSpec& spec, engine::Recipe& recipe, const dataset::BatchShape& shape,
              v1::MemoryEstimate& estimate) {
   const at::Device device = at::hasCUDA() ? at::Device(at::kCUDA, 0) : at::Device(at::kCPU);
@@ -97,18 +106,17 @@ void TryStep(const v1::JobSpec& spec, engine::Recipe& recipe, const dataset::Bat
   engine::Stepper stepper(recipe, group, train, spec.ema());
   stepper.Initialize();
   // Only their size matters here, which is not worth a download.
+  for (const engine::PartState& part : stepper.parts()) part.module().fixed().normal_(0, 0.02);
   for (const engine::FrozenModel& frozen : recipe.FrozenModels()) {
     for (const nn::NamedParameter& named : frozen.module->Parameters()) {
       named.parameter->value = nn::InitialValue(named, RandomKey(0)).to(device, frozen.type);
     }
   }
   const int64_t before = engine::PeakMemoryBytes(device);
-  const at::Tensor noise =
-      at::randint(256, {shape.clips, shape.frames, shape.size.height, shape.size.width, 3},
-                  at::device(at::kCPU).dtype(at::kByte));
+  const data::Batch batch = RandomBatch(recipe.Needs(), shape);
   const engine::Stopwatch watch;
   // A step by which everything that starts late has started.
-  stepper.Run(std::numeric_limits<int32_t>::max(), {{{"video", noise}}});
+  stepper.Run(std::numeric_limits<int32_t>::max(), {batch});
   estimate.set_step_seconds(watch.seconds());
   estimate.set_activation_bytes(engine::PeakMemoryBytes(device) - before);
   estimate.set_device(c10::DeviceTypeName(device.type(), /*lower_case=*/true));

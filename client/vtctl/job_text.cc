@@ -1,5 +1,6 @@
 #include "client/vtctl/job_text.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -94,6 +95,10 @@ std::string ScoresText(const v1::EvaluationCompleted& evaluation) {
           absl::StrFormat("%s %.3f", name == "val/ssim" ? "SSIM" : Printable(name), value));
     }
   }
+  if (scores.empty()) {
+    const auto is_video = [](const std::string& path) { return path.ends_with(".mp4"); };
+    return Counted(std::ranges::count_if(evaluation.sample_paths(), is_video), "sample video");
+  }
   return absl::StrCat(absl::StrJoin(scores, ", "), " on ",
                       Counted(evaluation.clips(), "held-out clip"));
 }
@@ -101,8 +106,9 @@ std::string ScoresText(const v1::EvaluationCompleted& evaluation) {
 std::string JobResults(const v1::Job& job) {
   std::string text;
   if (job.has_last_evaluation()) {
-    text += Row("Scores", absl::StrCat(ScoresText(job.last_evaluation()), " at step ",
-                                       job.last_evaluation().step()));
+    text += Row(
+        job.last_evaluation().metrics().empty() ? "Samples" : "Scores",
+        absl::StrCat(ScoresText(job.last_evaluation()), " at step ", job.last_evaluation().step()));
   }
   text += Row("Model", job.model_path());
   for (const std::string& path : job.last_evaluation().sample_paths()) {

@@ -79,7 +79,8 @@ absl::Status Admission::CheckAllowed(const v1::JobSpec& spec, const Caller& call
   VT_RETURN_IF_ERROR(CheckPriority(spec.priority(), caller));
   const PathRoots roots = options_.roots.For(caller.user);
   for (const auto& [key, path] : spec::LocalPaths(spec)) {
-    const Access access = key == "output" ? Access::kWrite : Access::kRead;
+    const bool written = key == "output" || key.ends_with(".encoders.cache");
+    const Access access = written ? Access::kWrite : Access::kRead;
     VT_RETURN_IF_ERROR(About(key, roots.Check(path, access)));
   }
   return absl::OkStatus();

@@ -21,8 +21,9 @@ Phase PhaseOf(const v1::RankStatus& status, const v1::Recovery& deadlines) {
   const int64_t next_step = int64_t{status.step()} + 1;
   switch (status.activity()) {
     case v1::ACTIVITY_INDEXING:
-    case v1::ACTIVITY_ENCODING:
       return {"indexing the data", "start", deadlines.start_seconds()};
+    case v1::ACTIVITY_ENCODING:
+      return {"filling the cache", "start", deadlines.start_seconds()};
     case v1::ACTIVITY_LOADING_WEIGHTS:
       return {"loading weights", "start", deadlines.start_seconds()};
     case v1::ACTIVITY_READING_CLIPS:

@@ -32,6 +32,11 @@ TEST(ProgressView, ShowsLossThroughputAndTimeLeft) {
       testing::EndsWith("[#####---------------] 50/200  loss 1.5  4.0 clips/s  5:00 left\n"));
 }
 
+TEST(ProgressView, CountsTheVideosOfAnEvaluationWithoutScores) {
+  EXPECT_EQ(Shown(0, {R"(evaluation {step: 5 sample_paths: ["a.mp4", "b.mp4", "c.png"]})"}),
+            "Step 5: 2 sample videos\n");
+}
+
 TEST(ProgressView, FitsANarrowTerminal) {
   EXPECT_THAT(Shown(6, {kResumed, kStep}), testing::EndsWith("\x1b[J[####\n"));
 }

@@ -95,6 +95,16 @@ def test_paths_stay_within_the_roots(workspace, shared, tokens):
     ]:
         assert submit(shared, ann, **changes).startswith(f"PermissionDenied: {key}: ")
 
+    spec = yaml.safe_load((folder / "job.yaml").read_text())
+    del spec["autoencoder"]
+    spec["data"] |= {"train": [{"path": f"{folder}/data"}], "validation": []}
+    spec |= {
+        "output": f"{folder}/runs/ann/a",
+        "diffusion": {"encoders": {"cache": f"{folder}/data/cache"}},
+    }
+    refusal = shared.call("SubmitJob", ann, spec=spec)
+    assert refusal.startswith("PermissionDenied: diffusion.encoders.cache: ")
+
     (folder / "runs/ann/model").mkdir()
     (folder / "runs/ann/model/config.json").symlink_to(folder / "tokens")
     model = {"model": {"from": f"{folder}/runs/ann/model"}}

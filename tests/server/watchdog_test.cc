@@ -68,6 +68,14 @@ TEST_F(WatchdogTest, NamesTheRankThatTheOthersWaitForByItsOwnPhase) {
             "worker 2 made no progress for 1800 s while saving step 0 (recovery.save_seconds)");
 }
 
+TEST_F(WatchdogTest, RanksMayWaitForOneThatFillsTheCacheAsLongAsItMoves) {
+  for (const int rank : {0, 1, 2}) Status(rank).set_activity(v1::ACTIVITY_ENCODING);
+  for (const int rank : {0, 2}) Status(rank).set_collectives(1);
+  EXPECT_EQ(Run(5000, {0, 1, 2}, {1}), "");
+  EXPECT_EQ(Run(901, {0, 1, 2}, {}),
+            "worker 1 made no progress for 900 s while filling the cache (recovery.start_seconds)");
+}
+
 TEST_F(WatchdogTest, NamesAllWhenAllAreInOneCollective) {
   EXPECT_THAT(Run(601, {0, 1, 2}, {}), testing::StartsWith("workers 0, 1, 2 made no progress"));
 }

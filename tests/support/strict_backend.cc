@@ -32,6 +32,7 @@ struct World {
   std::map<std::string, std::vector<std::vector<Offer>>> offers;
 };
 
+thread_local World* own_world = nullptr;
 thread_local int64_t started = 0;
 thread_local int64_t finished = 0;
 
@@ -163,6 +164,7 @@ void RunRanksStrictly(int size, at::Device device,
   for (int rank = 0; rank < size; ++rank) {
     ranks.emplace_back([&, rank] {
       const std::scoped_lock turn(world.turn);
+      own_world = &world;
       try {
         body({connect, "all", rank, size, device});
         EXPECT_EQ(finished, started) << "rank " << rank << " did not wait for every collective";
@@ -175,6 +177,14 @@ void RunRanksStrictly(int size, at::Device device,
   for (const auto& [name, offers] : world.offers) {
     for (const auto& own : offers) EXPECT_EQ(own.size(), offers[0].size()) << name;
   }
+}
+
+void LetOtherRanksRun() {
+  if (own_world == nullptr) return;
+  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const at::Tensor state = generator.get_state();
+  own_world->changed.wait_for(own_world->turn, std::chrono::microseconds(100));
+  generator.set_state(state);
 }
 
 int64_t CollectivesStarted() { return started; }

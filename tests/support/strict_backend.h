@@ -13,6 +13,10 @@ namespace vtrain::test {
 void RunRanksStrictly(int size, at::Device device,
                       const std::function<void(const parallel::Group&)>& body);
 
+// Ranks take turns, and hand over inside wait(). One that waits for another in any other way must
+// keep calling this. On a thread that is no rank, it does nothing.
+void LetOtherRanksRun();
+
 // How many collectives the calling rank has started.
 int64_t CollectivesStarted();
 

@@ -3,7 +3,6 @@
 #include <optional>
 #include <utility>
 
-#include "common/random_key.h"
 #include "common/status.h"
 
 namespace vtrain::data {
@@ -39,6 +38,7 @@ absl::StatusOr<Loader::Step> Loader::Next() {
   for (int64_t i = 0; i < batches_per_step_; ++i) {
     VT_ASSIGN_OR_RETURN(Step one, batches_.Next());
     step.batches.push_back(std::move(one.batches.front()));
+    step.rows.push_back(std::move(one.rows.front()));
     step.replaced.insert(step.replaced.end(), one.replaced.begin(), one.replaced.end());
   }
   const std::scoped_lock lock(mutex_);
@@ -57,12 +57,18 @@ int64_t Loader::PositionOf(int64_t step) {
   return positions_[step];
 }
 
-absl::StatusOr<bool> Loader::Try(const dataset::Clip& clip, const at::Tensor& rgb, Step& step) {
+absl::StatusOr<bool> Loader::Try(const dataset::Clip& clip, RandomKey key, const at::Tensor& rgb,
+                                 Step& step) {
   if (bad_files_.IsQuarantined(clip.item)) return false;
-  const absl::Status read = reader_.Read(clip, rgb);
+  Row row = options_.begin_row ? options_.begin_row(clip, key) : Row{.needs_pixels = true};
+  const absl::Status read = row.needs_pixels ? reader_.Read(clip, rgb) : absl::OkStatus();
   if (absl::IsInternal(read) || absl::IsCancelled(read)) return read;
   bad_files_.Note(clip.item, read);
-  if (read.ok()) return true;
+  if (read.ok()) {
+    if (row.needs_pixels) row.pixels = rgb;
+    if (options_.begin_row) step.rows.front().push_back(std::move(row));
+    return true;
+  }
   const std::string text(About(reader_.Describe(clip), read).message());
   if (bad_files_.TooMany()) {
     // A stalled mount hangs decoders too, and a new attempt may find it back.
@@ -83,17 +89,18 @@ absl::StatusOr<Loader::Step> Loader::LoadBatch(int64_t index) {
   const std::vector<dataset::Clip> clips = planner_.At(position, number).clips;
   const at::Tensor video = NewClips(std::ssize(clips), clips.front().window, options_.pinned);
   Step step{.batches = {{{"video", video}}}};
+  step.rows.emplace_back();
   for (int place = 0; place < std::ssize(clips); ++place) {
-    VT_ASSIGN_OR_RETURN(bool read, Try(clips[place], video[place], step));
+    const RandomKey key = KeyOfPlace(position, number, place);
+    VT_ASSIGN_OR_RETURN(bool read, Try(clips[place], key, video[place], step));
     for (int choice = 1; !read && choice < kMaxChoices; ++choice) {
       VT_ASSIGN_OR_RETURN(
-          read, Try(planner_.Substitute(position, number, place, choice), video[place], step));
+          read, Try(planner_.Substitute(position, number, place, choice), key, video[place], step));
     }
     // The only files that are long enough for this shape may all be bad.
-    const RandomKey key = RandomKey(position).With(number).With(place);
     for (int choice = 0; !read && choice < kMaxChoices; ++choice) {
       const auto clip = Stretched(reader_.catalog(), clips[place].window, key.With(choice));
-      VT_ASSIGN_OR_RETURN(read, clip ? Try(*clip, video[place], step) : false);
+      VT_ASSIGN_OR_RETURN(read, clip ? Try(*clip, key, video[place], step) : false);
     }
     if (read) continue;
     return Damaged(

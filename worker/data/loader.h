@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -7,12 +8,19 @@
 
 #include <absl/status/statusor.h>
 
+#include "common/random_key.h"
 #include "worker/data/bad_files.h"
 #include "worker/data/batch.h"
 #include "worker/data/clip_reader.h"
 #include "worker/data/prefetcher.h"
+#include "worker/data/row.h"
 
 namespace vtrain::data {
+
+// Stands for one place in one micro-batch of the step at `position`, whichever clip fills it.
+inline RandomKey KeyOfPlace(int64_t position, int micro_batch, int place) {
+  return RandomKey(position).With(micro_batch).With(place);
+}
 
 struct LoaderOptions {
   int64_t position = 0;  // The planner's, at the first step to load.
@@ -22,6 +30,9 @@ struct LoaderOptions {
   int ranks = 1;
   PrefetchOptions prefetch;  // Its items are micro-batches.
   bool pinned = false;
+  // If set, it is called on the loader's threads for each clip that is tried, with KeyOfPlace. Only
+  // a row that needs its pixels is decoded; the others' places in `video` are undefined.
+  std::function<Row(const dataset::Clip&, RandomKey)> begin_row;
 };
 
 // Decodes one rank's micro-batches ahead of training: numbers rank, rank + ranks, ... of each step.
@@ -33,6 +44,7 @@ class Loader {
   };
   struct Step {
     std::vector<Batch> batches;
+    std::vector<std::vector<Row>> rows;  // Of each batch, if there is `begin_row`.
     std::vector<Replacement> replaced;
   };
 
@@ -45,7 +57,8 @@ class Loader {
   int64_t PositionOf(int64_t step);
   absl::StatusOr<Step> LoadBatch(int64_t index);
   // False if another clip has to stand in.
-  absl::StatusOr<bool> Try(const dataset::Clip& clip, const at::Tensor& rgb, Step& step);
+  absl::StatusOr<bool> Try(const dataset::Clip& clip, RandomKey key, const at::Tensor& rgb,
+                           Step& step);
 
   const dataset::Planner& planner_;
   ClipReader& reader_;

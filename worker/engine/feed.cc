@@ -25,9 +25,10 @@ media::DecoderOptions DecodingOf(const v1::Data& data, const std::filesystem::pa
 }
 
 Feed::Feed(const TrainingContext& context, const Catalogs& catalogs,
-           const dataset::Planner& planner)
+           const dataset::Planner& planner, Batcher& batcher)
     : context_(context),
       planner_(planner),
+      batcher_(batcher),
       shapes_(dataset::BatchShapes(context.spec).value()),
       cache_bytes_(ShareCache(catalogs)),
       decoders_(DecodingOf(context.spec.data(), context.programs)),
@@ -66,14 +67,19 @@ data::PrefetchOptions Feed::Prefetching() const {
 void Feed::Seek(int64_t position, int64_t steps_to_come) {
   const parallel::Group& group = context_.group;
   position_ = position;
-  loader_.emplace(planner_, reader_, bad_files_,
-                  data::LoaderOptions{.position = position,
-                                      .steps = steps_to_come,
-                                      .micro_batches = context_.spec.train().micro_batches(),
-                                      .rank = group.rank(),
-                                      .ranks = group.size(),
-                                      .prefetch = Prefetching(),
-                                      .pinned = group.device().is_cuda()});
+  data::LoaderOptions options{.position = position,
+                              .steps = steps_to_come,
+                              .micro_batches = context_.spec.train().micro_batches(),
+                              .rank = group.rank(),
+                              .ranks = group.size(),
+                              .prefetch = Prefetching(),
+                              .pinned = group.device().is_cuda() && batcher_.inputs().video};
+  if (!batcher_.only_video()) {
+    options.begin_row = [this](const dataset::Clip& clip, RandomKey place) {
+      return batcher_.Begin(reader_.catalog(), clip, KeyOfCaption(context_.spec.train(), place));
+    };
+  }
+  loader_.emplace(planner_, reader_, bad_files_, options);
 }
 
 absl::StatusOr<std::vector<data::Batch>> Feed::Next() {
@@ -92,6 +98,7 @@ absl::StatusOr<std::vector<data::Batch>> Feed::Next() {
       context_.events.Notice(text + (replaced_clips_ == kAnnounced ? "; see logs/ for more" : ""));
     }
   }
+  VT_RETURN_IF_ERROR(batcher_.Finish(step.batches, step.rows));
   return std::move(step.batches);
 }
 

@@ -8,6 +8,7 @@
 #include <absl/status/statusor.h>
 
 #include "worker/data/loader.h"
+#include "worker/engine/batcher.h"
 #include "worker/engine/job_data.h"
 #include "worker/engine/trainer.h"
 
@@ -19,8 +20,9 @@ media::DecoderOptions DecodingOf(const v1::Data& data, const std::filesystem::pa
 // One rank's data: training clips step by step, from any position, and a reader of held-out ones.
 class Feed {
  public:
-  // `planner` plans `catalogs.train`. Both must outlive it.
-  Feed(const TrainingContext& context, const Catalogs& catalogs, const dataset::Planner& planner);
+  // `planner` plans `catalogs.train`. All must outlive it.
+  Feed(const TrainingContext& context, const Catalogs& catalogs, const dataset::Planner& planner,
+       Batcher& batcher);
   ~Feed() { decoders_.Cancel(); }
 
   data::ClipReader& validation_reader() { return validation_reader_; }
@@ -47,6 +49,7 @@ class Feed {
 
   const TrainingContext& context_;
   const dataset::Planner& planner_;
+  Batcher& batcher_;
   std::vector<dataset::BatchShape> shapes_;
   CacheBytes cache_bytes_;
   media::DecoderPool decoders_;

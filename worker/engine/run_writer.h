@@ -36,9 +36,14 @@ class RunWriter {
                            const std::filesystem::path& programs);
 
  private:
-  // Returns the picture.
-  absl::StatusOr<std::string> WriteSamples(const at::Tensor& samples, double fps,
-                                           v1::EvaluationCompleted& evaluation);
+  using Pictures = std::map<std::string, std::string>;  // For TensorBoard, by tag.
+
+  absl::Status WriteSamples(const at::Tensor& samples, double fps,
+                            v1::EvaluationCompleted& evaluation, Pictures& pictures);
+  absl::Status WriteVideos(const Videos& videos, double fps, v1::EvaluationCompleted& evaluation,
+                           Pictures& pictures);
+  // Moves the staged sample into samples/, under the step's name, and lists it.
+  absl::Status CommitSample(std::string_view ending, v1::EvaluationCompleted& evaluation);
   absl::Status Prune();
   void Rank(int64_t step, double best_metric);
   absl::Status Append(std::string_view metrics_line, std::string_view tensorboard_record);

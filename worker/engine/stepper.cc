@@ -11,6 +11,7 @@
 #include "common/progress.h"
 #include "common/status.h"
 #include "worker/engine/presets.h"
+#include "worker/engine/tf32.h"
 #include "worker/parallel/recompute.h"
 
 namespace vtrain::engine {
@@ -55,10 +56,7 @@ Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, 
     parts_.emplace_back(part, parts_.empty() ? "" : part.name + "/", sharder_.Place(*part.module),
                         train_, ema);
   }
-  if (group.device().is_cuda()) {
-    at::globalContext().setAllowTF32CuDNN(train_.tf32());
-    at::globalContext().setAllowTF32CuBLAS(train_.tf32());
-  }
+  AllowTf32(train_.tf32(), group.device());
 }
 
 absl::Status Stepper::LoadFixed(const Cancelled& cancelled) {

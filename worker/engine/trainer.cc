@@ -17,6 +17,7 @@
 #include "worker/engine/initial_state.h"
 #include "worker/engine/profiling.h"
 #include "worker/engine/replica_check.h"
+#include "worker/engine/run_inputs.h"
 #include "worker/engine/run_writer.h"
 #include "worker/engine/starting_point.h"
 #include "worker/engine/stopwatch.h"
@@ -39,16 +40,16 @@ v1::Train WithSteps(v1::Train train, const dataset::Planner& planner) {
 class Trainer {
  public:
   Trainer(const TrainingContext& context, const StartingPoint& start,
-          const dataset::Planner& planner)
+          const dataset::Planner& planner, Batcher& batcher)
       : context_(context),
         spec_(context.spec),
         run_(spec_.output()),
         pinned_spec_(start.pinned_spec),
         catalogs_(start.catalogs),
-        feed_(context, catalogs_, planner),
+        feed_(context, catalogs_, planner, batcher),
         train_(WithSteps(spec_.train(), planner)),
         stepper_(context.recipe, context.group, train_, spec_.ema()),
-        evaluator_(feed_.validation_reader(),
+        evaluator_(feed_.validation_reader(), batcher,
                    dataset::PlanEvaluation(spec_, catalogs_.validation.items()),
                    spec_.eval().samples(), context.events),
         tracer_(spec_.profile(), run_.root() / "profile", context.group.rank(),
@@ -211,16 +212,18 @@ class Trainer {
   }
 
   absl::Status Evaluate() {
-    if (stopping_ || catalogs_.validation.items().empty()) return absl::OkStatus();
+    const bool has_work =
+        !catalogs_.validation.items().empty() || context_.recipe.Generates().videos > 0;
+    if (stopping_ || !has_work) return absl::OkStatus();
     report::Enter(v1::ACTIVITY_EVALUATING);
     const auto swap_if_averaged = [this] {
       if (spec_.ema().decay() == 0 || spec_.ema().evaluated() != v1::WEIGHTS_EMA) return;
       for (PartState& part : stepper_.parts()) part.SwapEma();
     };
     swap_if_averaged();
-    const std::optional<EvaluationResult> result =
-        evaluator_.Run(context_.recipe, stepper_.sharder(), context_.group,
-                       [this] { return Trusted() && context_.stop_requested(); });
+    VT_ASSIGN_OR_RETURN(const std::optional<EvaluationResult> result,
+                        evaluator_.Run(context_.recipe, stepper_.sharder(), context_.group,
+                                       [this] { return Trusted() && context_.stop_requested(); }));
     swap_if_averaged();
     stopping_ = !result.has_value();
     if (!result || !writer_) return absl::OkStatus();
@@ -267,10 +270,13 @@ absl::Status Train(const TrainingContext& context) {
   VT_ASSIGN_OR_RETURN(const StartingPoint start, AgreeOnStart(context));
   VT_ASSIGN_OR_RETURN(const auto planner,
                       dataset::Planner::Create(context.spec, start.catalogs.train.items()));
+  RunInputs inputs(context);
+  VT_RETURN_IF_ERROR(
+      inputs.Prepare(start, *planner, WithSteps(context.spec.train(), *planner).steps()));
   report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);
   VT_RETURN_IF_ERROR(
       LoadFrozenModels(context.recipe, context.group.device(), context.stop_requested));
-  return Trainer(context, start, *planner).Run(start.checkpoint_step);
+  return Trainer(context, start, *planner, inputs.batcher()).Run(start.checkpoint_step);
 }
 
 }  // namespace vtrain::engine

@@ -45,4 +45,40 @@ absl::StatusOr<std::string> SamplePicture(const at::Tensor& clips) {
   return media::EncodePng(picture.const_data_ptr<uint8_t>(), SizeOf(picture));
 }
 
+absl::Status WriteVideo(const std::filesystem::path& path, const at::Tensor& video, double fps) {
+  const at::Tensor frames =
+      at::constant_pad_nd(video, {0, 0, 0, video.size(2) % 2, 0, video.size(1) % 2}).contiguous();
+  return media::WriteMp4(path, frames.const_data_ptr<uint8_t>(), frames.size(0), SizeOf(frames),
+                         fps);
+}
+
+absl::StatusOr<std::string> PictureOfVideos(const std::vector<at::Tensor>& videos) {
+  int64_t frames = 0, height = 0, width = 0;
+  for (const at::Tensor& video : videos) {
+    frames = std::max(frames, video.size(0));
+    height = std::max(height, video.size(1));
+    width = std::max(width, video.size(2));
+  }
+  std::vector<at::Tensor> rows;
+  for (const at::Tensor& video : videos) {
+    const at::Tensor shown = at::stack({video[0], video[video.size(0) / 2], video[-1]});
+    rows.push_back(at::constant_pad_nd(
+        shown.slice(0, 0, frames), {0, 0, 0, width - video.size(2), 0, height - video.size(1)}));
+  }
+  return SamplePicture(at::stack(rows));
+}
+
+absl::StatusOr<std::string> Animation(const at::Tensor& video, double fps) {
+  constexpr int kLongestSide = 256;
+  constexpr int64_t kMostFrames = 48;
+  const int64_t stride = (video.size(0) + kMostFrames - 1) / kMostFrames;
+  const at::Tensor frames = video.slice(0, 0, std::nullopt, stride).contiguous();
+  const media::FrameSize size = SizeOf(frames);
+  const int longest = std::max({size.height, size.width, kLongestSide});
+  const auto scaled = [&](int side) { return std::max(1, side * kLongestSide / longest); };
+  return media::EncodeGif(frames.const_data_ptr<uint8_t>(), frames.size(0), size,
+                          {scaled(size.height), scaled(size.width)},
+                          fps / static_cast<double>(stride));
+}
+
 }  // namespace vtrain::eval

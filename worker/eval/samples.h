@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include <ATen/ATen.h>
 #include <absl/status/statusor.h>
@@ -15,5 +16,16 @@ absl::Status WriteSampleVideo(const std::filesystem::path& path, const at::Tenso
 
 // A PNG with a row for each clip: its first, middle and last frame.
 absl::StatusOr<std::string> SamplePicture(const at::Tensor& clips);
+
+// The rest take generated videos, each CPU uint8 [T, H, W, 3], whose sizes may differ.
+
+// As it is, but that an odd side gains a black line.
+absl::Status WriteVideo(const std::filesystem::path& path, const at::Tensor& video, double fps);
+
+// As SamplePicture.
+absl::StatusOr<std::string> PictureOfVideos(const std::vector<at::Tensor>& videos);
+
+// A small GIF.
+absl::StatusOr<std::string> Animation(const at::Tensor& video, double fps);
 
 }  // namespace vtrain::eval

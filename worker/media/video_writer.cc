@@ -1,5 +1,11 @@
 #include "worker/media/video_writer.h"
 
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <absl/cleanup/cleanup.h>
+
 #include "common/status.h"
 #include "worker/media/ffmpeg.h"
 
@@ -56,6 +62,48 @@ absl::Status EncodeInto(AVFormatContext& file, AVCodecContext& encoder, const AV
   return absl::OkStatus();
 }
 
+void AddStream(AVFormatContext& file, const AVCodecContext& encoder) {
+  AVStream* stream = avformat_new_stream(&file, nullptr);
+  stream->time_base = encoder.time_base;
+  avcodec_parameters_from_context(stream->codecpar, &encoder);
+}
+
+// In the encoder's size and format.
+absl::StatusOr<Owned<AVFrame>> Converted(const uint8_t* rgb, FrameSize size, SwsContext& scaler,
+                                         const AVCodecContext& encoder) {
+  VT_ASSIGN_OR_RETURN(const Owned<AVFrame> source, RgbFrame(rgb, size));
+  Owned<AVFrame> frame(av_frame_alloc());
+  VT_RETURN_IF_ERROR(AllocatePixels(*frame, encoder.pix_fmt, encoder.height, encoder.width));
+  sws_scale(&scaler, source->data, source->linesize, 0, size.height, frame->data, frame->linesize);
+  return frame;
+}
+
+// Its 256 colours are fixed, and swscale dithers to them.
+constexpr AVPixelFormat kGifFormat = AV_PIX_FMT_RGB8;
+
+absl::Status WriteGif(AVFormatContext& file, const uint8_t* rgb, int64_t frames, FrameSize size,
+                      FrameSize shown, double fps) {
+  // GIF counts hundredths of a second, and browsers slow down anything below two.
+  const int delay = static_cast<int>(std::clamp(std::round(100 / (fps > 0 ? fps : 25)), 2.0, 6e4));
+  const Owned<AVCodecContext> encoder =
+      NewEncoder(avcodec_find_encoder(AV_CODEC_ID_GIF), kGifFormat, shown, {delay, 100});
+  VT_RETURN_IF_ERROR(Check(avcodec_open2(encoder.get(), nullptr, nullptr), "open a GIF encoder"));
+  AddStream(file, *encoder);
+  VT_RETURN_IF_ERROR(Check(avformat_write_header(&file, nullptr), "write a GIF"));
+  const Owned<SwsContext> scaler(
+      sws_getContext(size.width, size.height, AV_PIX_FMT_RGB24, shown.width, shown.height,
+                     kGifFormat, SWS_AREA | SWS_FULL_CHR_H_INT, nullptr, nullptr, nullptr));
+  if (scaler == nullptr) return Damaged("cannot scale frames for a GIF");
+  for (int64_t i = 0; i < frames; ++i) {
+    VT_ASSIGN_OR_RETURN(const Owned<AVFrame> frame,
+                        Converted(rgb + i * size.bytes(), size, *scaler, *encoder));
+    frame->pts = i;
+    VT_RETURN_IF_ERROR(EncodeInto(file, *encoder, frame.get()));
+  }
+  VT_RETURN_IF_ERROR(EncodeInto(file, *encoder, nullptr));
+  return Check(av_write_trailer(&file), "write a GIF");
+}
+
 class FfmpegWriter final : public Mp4Writer {
  public:
   explicit FfmpegWriter(FrameSize size) : size_(size) {}
@@ -67,9 +115,7 @@ class FfmpegWriter final : public Mp4Writer {
     VT_RETURN_IF_ERROR(
         Check(avformat_alloc_output_context2(&file, nullptr, "mp4", nullptr), "write MP4"));
     file_.reset(file);
-    AVStream* stream = avformat_new_stream(file, nullptr);
-    stream->time_base = encoder_->time_base;
-    avcodec_parameters_from_context(stream->codecpar, encoder_.get());
+    AddStream(*file, *encoder_);
     scaler_.reset(sws_getContext(size_.width, size_.height, AV_PIX_FMT_RGB24, size_.width,
                                  size_.height, AV_PIX_FMT_YUV420P, SWS_BICUBIC, nullptr, nullptr,
                                  nullptr));
@@ -80,11 +126,7 @@ class FfmpegWriter final : public Mp4Writer {
   }
 
   absl::Status Append(const uint8_t* rgb) override {
-    VT_ASSIGN_OR_RETURN(const Owned<AVFrame> source, RgbFrame(rgb, size_));
-    const Owned<AVFrame> yuv(av_frame_alloc());
-    VT_RETURN_IF_ERROR(AllocatePixels(*yuv, AV_PIX_FMT_YUV420P, size_.height, size_.width));
-    sws_scale(scaler_.get(), source->data, source->linesize, 0, size_.height, yuv->data,
-              yuv->linesize);
+    VT_ASSIGN_OR_RETURN(const Owned<AVFrame> yuv, Converted(rgb, size_, *scaler_, *encoder_));
     yuv->pts = frames_++;
     return EncodeInto(*file_, *encoder_, yuv.get());
   }
@@ -127,6 +169,25 @@ absl::StatusOr<std::string> EncodePng(const uint8_t* rgb, FrameSize size) {
   const Owned<AVPacket> packet(av_packet_alloc());
   VT_RETURN_IF_ERROR(Check(avcodec_receive_packet(encoder.get(), packet.get()), "encode a PNG"));
   return std::string(packet->data, packet->data + packet->size);
+}
+
+absl::StatusOr<std::string> EncodeGif(const uint8_t* rgb, int64_t frames, FrameSize size,
+                                      FrameSize shown, double fps) {
+  av_log_set_level(AV_LOG_QUIET);
+  AVFormatContext* opened = nullptr;
+  VT_RETURN_IF_ERROR(
+      Check(avformat_alloc_output_context2(&opened, nullptr, "gif", nullptr), "write a GIF"));
+  const Owned<AVFormatContext> file(opened);
+  VT_RETURN_IF_ERROR(Check(avio_open_dyn_buf(&file->pb), "write a GIF"));
+  const absl::Cleanup close = [&] {
+    uint8_t* buffer = nullptr;
+    avio_close_dyn_buf(std::exchange(file->pb, nullptr), &buffer);
+    av_free(buffer);
+  };
+  VT_RETURN_IF_ERROR(WriteGif(*file, rgb, frames, size, shown, fps));
+  uint8_t* bytes = nullptr;
+  const int count = avio_get_dyn_buf(file->pb, &bytes);
+  return std::string(bytes, bytes + count);
 }
 
 }  // namespace vtrain::media

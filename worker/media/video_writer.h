@@ -30,4 +30,8 @@ absl::Status WriteMp4(const std::filesystem::path& path, const uint8_t* rgb, int
 
 absl::StatusOr<std::string> EncodePng(const uint8_t* rgb, FrameSize size);
 
+// It loops, and is scaled to `shown`. rgb: [frames, height, width, 3].
+absl::StatusOr<std::string> EncodeGif(const uint8_t* rgb, int64_t frames, FrameSize size,
+                                      FrameSize shown, double fps);
+
 }  // namespace vtrain::media

@@ -60,10 +60,12 @@ std::string TensorBoardRecord(const v1::StepCompleted& step) {
   return Record(event, step.step());
 }
 
-std::string TensorBoardRecord(const v1::EvaluationCompleted& evaluation, const std::string& png) {
+std::string TensorBoardRecord(const v1::EvaluationCompleted& evaluation,
+                              const std::map<std::string, std::string>& pictures) {
   tb::Event event;
   for (const auto& [name, value] : evaluation.metrics()) AddScalar(event, name, value);
-  if (!png.empty()) Add(event, "val/samples").mutable_image()->set_png(png);
+  // TensorBoard tells the format from the bytes.
+  for (const auto& [tag, picture] : pictures) Add(event, tag).mutable_image()->set_png(picture);
   return Record(event, evaluation.step());
 }
 

@@ -1,6 +1,7 @@
 // The records of a TensorBoard event file.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "vtrain/v1/job.pb.h"
@@ -11,7 +12,8 @@ namespace vtrain::report {
 std::string TensorBoardStart(int64_t first_step);
 
 std::string TensorBoardRecord(const v1::StepCompleted& step);
-// `png` may be empty.
-std::string TensorBoardRecord(const v1::EvaluationCompleted& evaluation, const std::string& png);
+// `pictures` are PNG or GIF files, by tag.
+std::string TensorBoardRecord(const v1::EvaluationCompleted& evaluation,
+                              const std::map<std::string, std::string>& pictures);
 
 }  // namespace vtrain::report

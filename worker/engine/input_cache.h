@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "worker/cache/content_hashes.h"
+#include "worker/cache/shelf.h"
+#include "worker/data/row.h"
+#include "worker/engine/inputs.h"
+
+namespace vtrain::engine {
+
+// The name of what the encoder gives for an identified row; "" if its media cannot be read.
+std::string EntryOf(const Encoder& encoder, const data::Row& row);
+
+// What a recipe's encoders have given for rows, kept in Inputs::cache. Thread-safe once it is open.
+class InputCache {
+ public:
+  using Notice = std::function<void(const std::string&)>;
+
+  // `inputs` must outlive it. Without `files`, it only reads.
+  InputCache(const Inputs& inputs, FileSystem* files, Notice notice);
+
+  // Hashes the encoders' files.
+  absl::Status Open(at::Device device, const Cancelled& cancelled);
+  // For one rank: tidies up, and says why entries that other encoders made are not used.
+  absl::Status Label() const;
+
+  // Sets `row.content`.
+  void Identify(data::Row& row, const Cancelled& cancelled = {});
+  // Without reading the entry. The row is identified.
+  bool Has(const Encoder& encoder, const data::Row& row) const;
+  // Identifies the row, and gives it the fields that the cache has.
+  void Recall(data::Row& row);
+  // Keeps the encoder's field of a row that was identified before it was decoded.
+  absl::Status Keep(const Encoder& encoder, const data::Row& row);
+
+  // Of the media, how many hold something else than when they were last hashed.
+  int64_t changed_files() const { return media_hashes_.changed(); }
+  // Names the spec's key first.
+  void Say(const std::string& text) const { notice_(key_ + ": " + text); }
+
+ private:
+  absl::Status WithRemedy(const absl::Status& written) const;
+
+  const Inputs& inputs_;
+  std::string key_;
+  Notice notice_;
+  cache::Store store_;
+  cache::ContentHashes media_hashes_;
+  std::map<std::string, cache::Shelf> shelves_;  // By field.
+  std::atomic<int64_t> damaged_ = 0;
+};
+
+}  // namespace vtrain::engine

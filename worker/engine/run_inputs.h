@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include <absl/status/status.h>
+
+#include "worker/engine/batcher.h"
+#include "worker/engine/starting_point.h"
+
+namespace vtrain::engine {
+
+// One rank's means of making what its recipe needs.
+class RunInputs {
+ public:
+  explicit RunInputs(const TrainingContext& context);
+
+  // Collective. Checks the samples, fills the cache or else loads the encoders, and gives the
+  // recipe its prompts. Call it before the model takes its memory.
+  absl::Status Prepare(const StartingPoint& start, const dataset::Planner& planner,
+                       int64_t total_steps);
+
+  Batcher& batcher() { return batcher_; }
+
+ private:
+  const TrainingContext& context_;
+  Inputs inputs_;
+  EncoderSet encoders_;
+  std::unique_ptr<InputCache> cache_;  // Null if the job has none.
+  Batcher batcher_;
+};
+
+}  // namespace vtrain::engine

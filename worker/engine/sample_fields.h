@@ -1,0 +1,28 @@
+// What a batch takes from the text of a dataset's index: captions and columns.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+#include "common/random_key.h"
+#include "worker/dataset/catalog.h"
+#include "worker/engine/inputs.h"
+
+namespace vtrain::engine {
+
+bool ReadsCaptions(const Inputs& inputs);
+
+// One of the sample's captions by the key, or without a key its first. Blank ones do not count.
+std::string CaptionOf(const dataset::Sample& sample, const Inputs& inputs,
+                      std::optional<RandomKey> key);
+
+// Errors name the file and the column.
+absl::StatusOr<at::Tensor> ColumnOf(const dataset::Sample& sample, const Column& column);
+
+// Refuses what a batch would fail on. Returns what to tell the user of missing captions, if any.
+absl::StatusOr<std::string> CheckSamples(const Inputs& inputs, const dataset::Catalog& train,
+                                         const dataset::Catalog& validation);
+
+}  // namespace vtrain::engine
