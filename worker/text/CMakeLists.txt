@@ -1,1 +1,1 @@
-vt_library(vt_text DEPS vt_common vt::icu absl::flat_hash_map nlohmann_json::nlohmann_json)
+vt_library(vt_text DEPS vt_common vt::icu nlohmann_json::nlohmann_json)

@@ -1,8 +1,8 @@
 #include "worker/text/html_names.h"
 
 #include <cstdint>
+#include <map>
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
@@ -33,8 +33,8 @@ constexpr std::string_view kNames =
     "2308: lceil rceil lfloor rfloor 25ca: loz 2660: spades 2663: clubs 2665: hearts diams 27e8: "
     "lang rang 22: QUOT 26: AMP 3c: LT 3e: GT a9: COPY ae: REG 2122: TRADE ";
 
-absl::flat_hash_map<std::string_view, char32_t> ReadNames() {
-  absl::flat_hash_map<std::string_view, char32_t> codes;
+std::map<std::string_view, char32_t> ReadNames() {
+  std::map<std::string_view, char32_t> codes;
   uint32_t code = 0;
   for (const std::string_view word : absl::StrSplit(kNames, ' ', absl::SkipEmpty())) {
     if (word.ends_with(':') && absl::SimpleHexAtoi(word.substr(0, word.size() - 1), &code))

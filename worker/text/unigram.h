@@ -1,9 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <unordered_map>
 #include <vector>
-
-#include <absl/container/flat_hash_map.h>
 
 #include "worker/text/model.h"
 #include "worker/text/node.h"
@@ -26,11 +26,16 @@ class Unigram final : public Model {
     double total = 0;  // With all pieces before it.
   };
 
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
   // For each byte offset, the last piece of the best spelling that ends there.
   std::vector<Piece> BestEndings(std::string_view word) const;
   void EncodeUnknown(std::string_view run, std::vector<int64_t>& ids) const;
 
-  absl::flat_hash_map<std::string, int64_t> ids_;
+  // Not Abseil's map: its layout in the fuzzers' build differs from that in its library.
+  std::unordered_map<std::string, int64_t, Hash, std::equal_to<>> ids_;
   std::vector<double> scores_;
   size_t longest_ = 0;
   int64_t unknown_id_;
