@@ -1,24 +1,21 @@
 #include "worker/failure.h"
 
-#include <absl/log/log.h>
 #include <absl/strings/match.h>
-#include <c10/util/Exception.h>
+#include <absl/strings/str_cat.h>
 
 #include "common/worker_exit.h"
+#include "worker/engine/caught.h"
 
 namespace vtrain::worker {
 
 absl::Status Guarded(const std::function<absl::Status()>& work) {
-  std::string cause;
-  try {
-    return work();
-  } catch (const c10::Error& error) {
-    LOG(ERROR) << error.what();
-    cause = error.what_without_backtrace();
-  } catch (const std::exception& error) {
-    cause = error.what();
-  }
-  cause = cause.substr(0, cause.find('\n'));
+  absl::Status returned;
+  const absl::Status thrown = engine::Caught([&] {
+    returned = work();
+    return absl::OkStatus();
+  });
+  if (thrown.ok()) return returned;
+  const std::string_view cause = thrown.message();
   for (const char* sign : {"out of memory", "can't allocate memory", "bad_alloc"}) {
     if (!absl::StrContains(cause, sign)) continue;
     return absl::ResourceExhaustedError(

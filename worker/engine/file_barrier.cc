@@ -7,6 +7,7 @@
 #include "common/file_descriptor.h"
 #include "common/progress.h"
 #include "common/status.h"
+#include "worker/engine/stopwatch.h"
 
 namespace vtrain::engine {
 namespace {
@@ -42,12 +43,15 @@ absl::Status FileBarrier::Meet(const absl::Status& outcome) {
   // The watchdog blames those that have begun the fewest collectives. Waiting is no progress, or
   // it would hide a rank that hangs.
   progress::BeginCollective();
+  const Stopwatch waited;
   absl::Status worst;
   for (int rank = 0; rank < context_.group.size(); ++rank) {
-    for (int pause = 1; !Exists(Arrival(rank)); pause = std::min(2 * pause, 200)) {
+    while (!Exists(Arrival(rank))) {
       if (!IsFolder(folder_)) return absl::AbortedError("a newer attempt has taken over the run");
       if (context_.stop_requested()) Abandon();
-      std::this_thread::sleep_for(std::chrono::milliseconds(pause));
+      // A short wait ends promptly, and a long one spares the file server.
+      std::this_thread::sleep_for(
+          std::chrono::duration<double>(std::clamp(waited.seconds() / 100, 0.001, 0.5)));
     }
     VT_ASSIGN_OR_RETURN(const std::string arrival, ReadFile(Arrival(rank)));
     if (arrival.empty()) return Damaged(Arrival(rank).string(), " is empty");

@@ -120,6 +120,21 @@ TEST_F(CacheTest, MovingOrPackingTheDatasetEncodesNothing) {
   }
 }
 
+TEST_F(CacheTest, AFolderOfFramesIsEncodedAgainWhenOneFrameChanges) {
+  validates_ = false;
+  test::MakeVideo(root_ / "frames/one/%d.png", 6);
+  script_.inputs.default_caption = "frames";
+  overrides_.push_back("data.train=[{layout: frames, path: " + (root_ / "frames").string() + "}]");
+  for (const int encoded : {2, 0}) {
+    ASSERT_OK(Start());
+    EXPECT_EQ(log_->clips, encoded);
+  }
+  fs::copy_file(root_ / "frames/one/1.png", root_ / "frames/one/4.png",
+                fs::copy_options::overwrite_existing);
+  ASSERT_OK(Start());
+  EXPECT_EQ(log_->clips, 2);
+}
+
 TEST_F(CacheTest, WhatIsStaleIsNamedAndNeverUsed) {
   ASSERT_OK(Start());
   const fs::path old_texts = Entries("text").front().parent_path().parent_path();

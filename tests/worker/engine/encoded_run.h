@@ -16,6 +16,7 @@
 #include "tests/support/temporary_folder.h"
 #include "tests/worker/engine/encoded_recipe.h"
 #include "tests/worker/engine/tiny_job.h"
+#include "worker/cache/digest.h"
 #include "worker/engine/trainer.h"
 
 namespace vtrain::test {
@@ -71,9 +72,13 @@ class EncodedRun : public testing::Test, private report::EventSink {
     return Resume(ranks);
   }
 
-  // The last weights, and every score of the last attempt.
+  // Digests of the last checkpoint's tensors, and every score of the last attempt.
   std::string Outcome() const {
-    std::string outcome = Must(ReadFile(run_.Checkpoint(6) / "model.weights.safetensors"));
+    std::string outcome;
+    for (const Path& file : Must(ListFolder(run_.Checkpoint(6)))) {
+      if (file.extension() == ".safetensors") outcome += cache::Digest({Must(ReadFile(file))});
+    }
+    CHECK(!outcome.empty());
     for (const v1::EvaluationCompleted& evaluation : Evaluations()) {
       for (const auto& [name, value] : evaluation.metrics()) outcome += ShortestDecimal(value);
     }
