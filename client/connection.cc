@@ -34,6 +34,7 @@ absl::Status CheckToken(const ConnectionOptions& options) {
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
     const ConnectionOptions& options) {
   if (!options.tls) return grpc::InsecureChannelCredentials();
+  KeepOpenSslAtExit();
   grpc::SslCredentialsOptions tls;
   if (!options.ca_file.empty()) {
     VT_ASSIGN_OR_RETURN(tls.pem_root_certs, About("the CA file", ReadFile(options.ca_file)));

@@ -4,6 +4,7 @@
 
 #include <absl/log/check.h>
 #include <google/protobuf/json/json.h>
+#include <openssl/crypto.h>
 
 #include "common/text.h"
 
@@ -19,6 +20,8 @@ grpc::Status ToGrpc(const absl::Status& status) {
 absl::Status FromGrpc(const grpc::Status& status) {
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }
+
+void KeepOpenSslAtExit() { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr); }
 
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
   return OpenChannel(address, grpc::InsecureChannelCredentials(), {});

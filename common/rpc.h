@@ -17,6 +17,10 @@ inline constexpr const char* kDefaultServerAddress = "127.0.0.1:7070";
 grpc::Status ToGrpc(const absl::Status& status);
 absl::Status FromGrpc(const grpc::Status& status);
 
+// Call it before the first use of OpenSSL. Its exit handler would otherwise free what gRPC's
+// detached threads are freeing too, as they end.
+void KeepOpenSslAtExit();
+
 // Reconnects within a second, and never goes through an HTTP proxy.
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
 // The same, with these credentials and further arguments.

@@ -6,6 +6,7 @@
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 
+#include "common/rpc.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "server/auth/token_file.h"
@@ -137,6 +138,7 @@ struct TokenCommand {
 };
 
 int Main(int argc, char** argv) {
+  KeepOpenSslAtExit();
   CLI::App app(
       "The vtrain coordinator: it queues jobs, runs their workers, and serves their events.");
   app.set_version_flag("--version", VT_VERSION);

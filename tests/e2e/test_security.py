@@ -145,3 +145,13 @@ def test_a_server_is_not_exposed_by_accident(workspace, certificate, tokens):
         process = workspace.start("vt-server", "--state=state", *flags)
         [line] = workspace.finish(process, 1).stderr.splitlines()
         assert message in line
+
+
+def test_vtctl_ends_cleanly_while_its_tls_threads_do(workspace, shared, certificate, tokens):
+    workspace.environment["LD_PRELOAD"] = str(workspace.build / "tests/libslow_thread_exit.so")
+    workspace.environment["VT_TOKEN"] = tokens["ann"]
+    for _ in range(3):
+        ended = workspace.vtctl(
+            f"--server={shared.address}", f"--ca-file={certificate}/cert.pem", "list"
+        )
+        assert ended.stderr == ""

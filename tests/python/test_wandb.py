@@ -73,6 +73,7 @@ def test_keeps_rewound_steps_and_samples_once_each(client, service, tmp_path, ca
         service.events = EVENTS
         assert forward(client, "vae", run) == service.job
         assert run.summary["loss"] == 6
+    wandb.teardown()  # Its service process writes the log, and flushes it only when it ends.
 
     saved = offline_wandb.OfflineRun(tmp_path)
     assert [row["_step"] for row in saved.rows] == list(range(7))
