@@ -3,23 +3,11 @@
 #include <algorithm>
 
 #include "common/spec_data.h"
+#include "common/spec_model.h"
 #include "common/status.h"
 
 namespace vtrain::spec {
 namespace {
-
-absl::Status CheckModel(const v1::Model& model) {
-  if (!model.from().empty()) return absl::OkStatus();
-  if (model.architecture().empty()) {
-    return Invalid("autoencoder.model: needs 'architecture' or 'from'");
-  }
-  if (!model.allow_missing().empty()) {
-    return Invalid("autoencoder.model.allow_missing: has no effect without 'from'");
-  }
-  if (!model.entry().empty())
-    return Invalid("autoencoder.model.entry: has no effect without 'from'");
-  return absl::OkStatus();
-}
 
 absl::Status CheckLpips(const v1::JobSpec& spec) {
   const v1::Lpips& lpips = spec.autoencoder().lpips();
@@ -59,7 +47,7 @@ absl::Status CheckDiscriminator(const v1::Discriminator& options) {
 }  // namespace
 
 absl::Status CheckAutoencoder(const v1::JobSpec& spec) {
-  VT_RETURN_IF_ERROR(CheckModel(spec.autoencoder().model()));
+  VT_RETURN_IF_ERROR(CheckModel("autoencoder.model", spec.autoencoder().model()));
   VT_RETURN_IF_ERROR(CheckLpips(spec));
   return CheckDiscriminator(spec.autoencoder().discriminator());
 }

@@ -2,6 +2,7 @@
 
 #include "common/spec_autoencoder.h"
 #include "common/spec_data.h"
+#include "common/spec_diffusion.h"
 #include "common/status.h"
 
 namespace vtrain::spec {
@@ -87,6 +88,7 @@ absl::Status CheckCombinations(const v1::JobSpec& spec) {
   }
   if (spec.has_autoencoder()) VT_RETURN_IF_ERROR(CheckAutoencoder(spec));
   VT_RETURN_IF_ERROR(CheckData(spec.data()));
+  if (spec.has_diffusion()) VT_RETURN_IF_ERROR(CheckDiffusion(spec));
   VT_RETURN_IF_ERROR(CheckTrain(spec.train()));
   VT_RETURN_IF_ERROR(CheckWorkers(spec));
   VT_RETURN_IF_ERROR(CheckOptimizer("optimizer", spec.optimizer()));

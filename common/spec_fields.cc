@@ -127,4 +127,9 @@ std::string GetAsText(const Message& message, const Field& field) {
   }
 }
 
+bool IsDefault(const Message& section, std::string_view name) {
+  const Field& field = *section.GetDescriptor()->FindFieldByName(name);
+  return GetAsText(section, field) == RuleOf(field).default_value();
+}
+
 }  // namespace vtrain::spec

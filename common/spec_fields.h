@@ -34,5 +34,7 @@ std::vector<std::string> Choices(const google::protobuf::EnumDescriptor& type);
 // Sets a singular field that is not a message.
 absl::Status SetFromText(Message& message, const Field& field, std::string_view text);
 std::string GetAsText(const Message& message, const Field& field);
+// Whether such a field of a resolved section has the value that it gets when it is left out.
+bool IsDefault(const Message& section, std::string_view name);
 
 }  // namespace vtrain::spec

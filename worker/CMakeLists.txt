@@ -1,5 +1,5 @@
-foreach(folder media text dataset data kernels nn models diffusion parallel optim cache checkpoint lora eval report engine recipes
-               reconstruct)
+foreach(folder media text dataset data kernels nn models diffusion parallel optim cache checkpoint
+               lora eval report engine recipes reconstruct sample)
   add_subdirectory(${folder})
 endforeach()
 
@@ -8,4 +8,4 @@ vt_library(vt_worker TENSOR DEPS vt_recipes
                    host_address.cc nccl_checks.cc preflight.cc process_setup.cc rank.cc
                    rendezvous_store.cc)
 add_subdirectory(standalone)
-vt_program(vt-worker TENSOR SOURCES main.cc DEPS vt_reconstruct vt_standalone CLI11::CLI11 absl::log_initialize)
+vt_program(vt-worker TENSOR SOURCES main.cc DEPS vt_sample vt_standalone CLI11::CLI11 absl::log_initialize)

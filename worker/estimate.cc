@@ -112,8 +112,12 @@ void TryStep(const v1::JobSpec& spec, engine::Recipe& recipe, const dataset::Bat
       named.parameter->value = nn::InitialValue(named, RandomKey(0)).to(device, frozen.type);
     }
   }
+  const engine::Inputs needs = recipe.Needs();
+  const data::Batch prompt =
+      data::ToDevice(RandomBatch(needs, {"", 1, shape.frames, shape.size}), device);
+  recipe.TakePrompts(std::vector<absl::StatusOr<data::Batch>>(needs.prompts.size(), prompt));
   const int64_t before = engine::PeakMemoryBytes(device);
-  const data::Batch batch = RandomBatch(recipe.Needs(), shape);
+  const data::Batch batch = RandomBatch(needs, shape);
   const engine::Stopwatch watch;
   // A step by which everything that starts late has started.
   stepper.Run(std::numeric_limits<int32_t>::max(), {batch});

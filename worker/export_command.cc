@@ -17,6 +17,28 @@
 
 namespace vtrain::worker {
 
+namespace {
+
+absl::Status Apply(const ExportRequest& request, v1::JobSpec& spec) {
+  if (request.latent_clips) {
+    if (!spec.has_autoencoder()) return Invalid("--latent-clips: the run trained no autoencoder");
+    spec.mutable_autoencoder()->set_latent_clips(*request.latent_clips);
+    // A frozen encoder would keep the statistics that it came with.
+    spec.mutable_autoencoder()->set_freeze_encoder(false);
+    spec.mutable_optimizer()->clear_freeze();
+  }
+  if (!request.lora_formats.empty()) {
+    if (!spec.diffusion().has_lora()) return Invalid("--lora-format: the run trained no LoRA");
+    spec.mutable_diffusion()->mutable_lora()->mutable_formats()->Assign(
+        request.lora_formats.begin(), request.lora_formats.end());
+  }
+  // Then the pipeline may be gone.
+  if (spec.has_diffusion()) spec.mutable_diffusion()->mutable_sampling()->clear_prompts();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
 absl::Status Export(const ExportRequest& request) {
   std::filesystem::path folder = std::filesystem::absolute(request.folder);
   if (!folder.has_filename()) folder = folder.parent_path();
@@ -24,13 +46,9 @@ absl::Status Export(const ExportRequest& request) {
   VT_ASSIGN_OR_RETURN(const auto source, checkpoint::Locate(request.checkpoint));
   VT_ASSIGN_OR_RETURN(const spec::LoadedSpec loaded, spec::Load(source / "spec.yaml"));
   VT_ASSIGN_OR_RETURN(v1::JobSpec spec, spec::Resolve(loaded.spec));
-  if (request.latent_clips) {
-    spec.mutable_autoencoder()->set_latent_clips(*request.latent_clips);
-    // A frozen encoder would keep the statistics that it came with.
-    spec.mutable_autoencoder()->set_freeze_encoder(false);
-    spec.mutable_optimizer()->clear_freeze();
-  }
-  VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &loaded.spec));
+  VT_RETURN_IF_ERROR(Apply(request, spec));
+  const v1::JobSpec resolved = spec;
+  VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &resolved));
   const v1::Weights weights = engine::ExportedWeights(spec, request.weights);
 
   FileSystem files;

@@ -10,6 +10,7 @@
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 #include <absl/log/log.h>
+#include <absl/strings/str_replace.h>
 
 #include "common/local_socket.h"
 #include "common/path_roots.h"
@@ -27,6 +28,7 @@
 #include "worker/rank.h"
 #include "worker/reconstruct/command.h"
 #include "worker/report/rank_status.h"
+#include "worker/sample/command.h"
 #include "worker/standalone/train_command.h"
 
 namespace vtrain::worker {
@@ -58,6 +60,15 @@ absl::Status Check(const std::string& estimate) {
   std::cout << status.message() << std::flush;
   // Unregistering LibTorch's operators would add a tenth of a second to each submission.
   std::_Exit(status.ok() ? worker_exit::kDone : worker_exit::kBadJob);
+}
+
+// The same for one that has answered on standard output.
+[[noreturn]] void Conclude(const absl::Status& status, const char* memory_advice) {
+  const std::string message =
+      absl::StrReplaceAll(status.message(), {{worker_exit::kMemoryAdvice, memory_advice}});
+  if (!status.ok()) std::cerr << Printable(message) << "\n";
+  std::cout.flush();
+  std::_Exit(status.ok() ? worker_exit::kDone : worker_exit::kFailed);
 }
 
 // Call it once the journal is open, which lies outside the roots.
@@ -157,6 +168,8 @@ int Main(int argc, char** argv) {
   exporting->add_option("FOLDER", exported.folder)->required();
   exporting->add_option("--weights", exported.weights)->check(CLI::IsMember({"", "live", "ema"}));
   exporting->add_option("--latent-clips", exported.latent_clips)->check(CLI::NonNegativeNumber);
+  exporting->add_option("--lora-format", exported.lora_formats)->allow_extra_args(false);
+  const CLI::App* sampling = app.add_subcommand("sample", "Serve vtctl sample");
   const CLI::App* reconstructing = app.add_subcommand("reconstruct", "Serve vtctl reconstruct");
   TrainCommand training;
   const CLI::App* train = training.AddTo(app);
@@ -183,7 +196,8 @@ int Main(int argc, char** argv) {
     Answer(Guarded([&] { return Check(estimate); }));
   }
   if (exporting->parsed()) Answer(Guarded([&] { return Export(exported); }));
-  if (reconstructing->parsed()) reconstruct::Exit(Guarded(reconstruct::Serve));
+  if (reconstructing->parsed()) Conclude(Guarded(reconstruct::Serve), "lower --tile or --chunk");
+  if (sampling->parsed()) Conclude(Guarded(sample::Serve), "lower --frames, --height or --width");
   if (devices->parsed()) {
     std::cout << (at::hasCUDA() ? at::getNumGPUs() : 0) << "\n";
     return worker_exit::kDone;

@@ -50,6 +50,7 @@ struct Arguments {
   // files, download, export
   std::string path, destination, weights;
   std::optional<int> latent_clips;
+  std::vector<std::string> lora_formats;
   // context
   std::string context;
   bool token_stdin = false;

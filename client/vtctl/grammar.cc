@@ -191,6 +191,10 @@ void AddResultVerbs(const Verbs& verbs, Arguments& arguments) {
       .add_option("--latent-clips", arguments.latent_clips,
                   "Training clips on which the latents' statistics are measured")
       ->check(CLI::NonNegativeNumber);
+  exporting
+      .add_option("--lora-format", arguments.lora_formats, "In place of the run's; may be repeated")
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember({"comfyui", "diffusers", "kohya", "merged"}));
 }
 
 void AddSettingsVerbs(const Verbs& verbs, Grammar& grammar) {
@@ -236,6 +240,7 @@ Grammar::Grammar(const std::string& version) : app("Runs and follows vtrain jobs
   AddControlVerbs({*this, app, "CONTROL"}, arguments);
   AddResultVerbs({*this, app, "RESULTS"}, arguments);
   AddReconstructVerb({*this, app, "RESULTS"});
+  AddSampleVerb({*this, app, "RESULTS"});
   AddSettingsVerbs({*this, app, "SETTINGS"}, *this);
   app.footer(kFooter);
 }

@@ -32,6 +32,8 @@ absl::Status Export(const Arguments& arguments) {
                                    arguments.weights};
   if (arguments.latent_clips)
     command.push_back(absl::StrCat("--latent-clips=", *arguments.latent_clips));
+  for (const std::string& format : arguments.lora_formats)
+    command.push_back("--lora-format=" + format);
   command.insert(command.end(), {"--", arguments.path, arguments.destination});
   VT_ASSIGN_OR_RETURN(const Captured result, RunAndCapture(command, "", [] { return false; }));
   if (!result.exit.Is(0)) {

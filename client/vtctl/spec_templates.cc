@@ -55,10 +55,56 @@ checkpoint:
   keep: 3                    # The newest ones; 0 keeps all.
 )";
 
+constexpr std::string_view kDiffusion =
+    R"(# Trains a LoRA for Wan 2.1. docs/diffusion.md is the guide, and docs/job-spec.md lists every key.
+# Paths are relative to this file. `--set train.steps=500` overrides a value.
+name: my-lora
+output: runs/my-lora         # Checkpoints, samples and the LoRA. A second run resumes the first.
+
+resources:
+  workers: 1                 # One for each GPU.
+
+data:
+  train:
+    - path: clips            # a.mp4 with its caption in a.txt, or a manifest.
+  validation_split: 0.05     # Held out, for a loss that can be compared from step to step.
+  clip: {frames: 33, height: 480, width: 832}  # 1 + 4k frames, and sides that are multiples of 16.
+  fps: 16
+  starts: 2                  # Clips of each video, each of which is encoded once.
+
+diffusion:
+  from: hf://Wan-AI/Wan2.1-T2V-1.3B-Diffusers  # Or a folder with such a pipeline.
+  encoders:
+    cache: cache             # With it, the encoders leave the GPU before training starts.
+  lora:                      # Leave it out to train the whole model.
+    rank: 32
+  sampling:
+    prompts:
+      - {text: A red fox walks through snow., seed: 1}
+
+optimizer:
+  lr: 1e-4
+  warmup_steps: 50
+  clip_norm: 1
+
+train:
+  steps: 2000
+  precision: bf16            # fp32 | bf16 | fp16
+  recompute: ["*"]           # Less memory, for about a third more time.
+
+eval:
+  every: 250                 # Steps between the held-out loss and samples.
+  max_clips: 16
+
+checkpoint:
+  every: 250
+)";
+
 }  // namespace
 
 const std::map<std::string, std::string_view>& SpecTemplates() {
-  static const std::map<std::string, std::string_view> templates = {{"autoencoder", kAutoencoder}};
+  static const std::map<std::string, std::string_view> templates = {{"autoencoder", kAutoencoder},
+                                                                    {"diffusion", kDiffusion}};
   return templates;
 }
 

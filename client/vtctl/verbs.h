@@ -71,5 +71,6 @@ class Verbs {
 // `check`, `data check` and `data preview`.
 void AddDataVerbs(const Verbs& verbs, Grammar& grammar);
 void AddReconstructVerb(const Verbs& verbs);
+void AddSampleVerb(const Verbs& verbs);
 
 }  // namespace vtrain::vtctl

@@ -1,14 +1,20 @@
 """Each example, with only its sizes and the places of its weights changed."""
 
 import json
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from diffusers import AutoencoderKLWan
+from huggingface_hub import snapshot_download
+from PIL import Image
 from plain_gan import seeded_lpips
+from tiny_wan import save_pipeline
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+DIFFUSION = {"wan-lora", "wan-full", "shapes-vae", "shapes"}
 DC_AE = {
     "latent_channels": 8,
     "width_list": [8, 16, 32],
@@ -44,7 +50,7 @@ def run(workspace, tmp_path):
 
 def test_every_example_is_tried():
     tried = {"open-sora-stage-1", "open-sora-stage-2", "mindspeed-wf-vae", "wan-decoder"}
-    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == tried | {"demo"}
+    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == tried | DIFFUSION | {"demo"}
 
 
 @pytest.mark.usefixtures("run")
@@ -96,3 +102,36 @@ def test_the_wan_decoder(run, tmp_path):
     tuned = AutoencoderKLWan.from_pretrained(tmp_path / "runs/wan-decoder/final")
     assert tuned.config.latents_std == base.config.latents_std
     assert tuned.encoder.conv_in.weight.equal(base.encoder.conv_in.weight)
+
+
+@pytest.mark.usefixtures("run")
+@pytest.mark.parametrize(
+    ("name", "kind", "result"),
+    [("wan-lora", "text", "lora"), ("wan-full", "image", "diffusion_pytorch_model")],
+)
+def test_the_wan_transformers(workspace, tmp_path, name, kind, result):
+    save_pipeline(tmp_path / "base", kind)
+    Image.new("RGB", (40, 30), "orange").save(tmp_path / "data/fox.png")
+    small = (
+        *("resources={workers: 2, threads: 1}", "diffusion.from=../base", "train.steps=2"),
+        *("data.validation_split=0", "data.validation=[{path: ../data/train.csv}]"),
+        *("data.clip={frames: 5, height: 16, width: 32}", "diffusion.sampling.steps=2"),
+    )
+    workspace.vtctl("run", f"examples/{name}.yaml", *(f"--set={override}" for override in small))
+    assert workspace.metrics(f"runs/{name}")[-1]["val/loss"] > 0
+    assert list((tmp_path / f"runs/{name}/samples").glob("step-00000002*.mp4"))
+    assert (tmp_path / f"runs/{name}/final/{result}.safetensors").exists()
+
+
+def test_the_shapes_start_to_learn(workspace, tmp_path):
+    """With the real T5. `./dev bench learn` trains them to the end."""
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    path = f"{os.environ['VT_TOOLCHAIN']}/bin:{os.environ['PATH']}"
+    draw = [EXAMPLES.parent / "tools/draw_shapes.sh", tmp_path / "build/shapes"]
+    subprocess.run(draw, check=True, env=os.environ | {"PATH": path})
+    t5 = snapshot_download("google-t5/t5-small", allow_patterns=["*.json", "model.safetensors"])
+    workspace.vtctl("run", "examples/shapes-vae.yaml", "--set=train.steps=5")
+    flags = ("--set=train.steps=30", f"--set=diffusion.encoders.text.from={t5}")
+    workspace.vtctl("run", "examples/shapes.yaml", *flags)
+    first, last = (m["val/loss"] for m in workspace.metrics("runs/shapes") if "val/loss" in m)
+    assert last < 0.9 * first

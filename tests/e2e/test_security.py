@@ -150,7 +150,7 @@ def test_a_server_is_not_exposed_by_accident(workspace, certificate, tokens):
 def test_vtctl_ends_cleanly_while_its_tls_threads_do(workspace, shared, certificate, tokens):
     workspace.environment["LD_PRELOAD"] = str(workspace.build / "tests/libslow_thread_exit.so")
     workspace.environment["VT_TOKEN"] = tokens["ann"]
-    for _ in range(3):
+    for _ in range(10):
         ended = workspace.vtctl(
             f"--server={shared.address}", f"--ca-file={certificate}/cert.pem", "list"
         )

@@ -1,21 +1,28 @@
-// Preloaded into a real program, it slows down some threads in OpenSSL, so that they are still
-// ending when the program does.
+// Preloaded into a real program, it keeps threads ending while the program's exit handlers run.
 #include <unistd.h>
 
-#include <string_view>
+#include <utility>
 
-#include <dlfcn.h>
+namespace {
+
+thread_local bool seen = false, ending = false;
+
+// Its destructor runs before those that libraries give to pthread_key_create.
+struct EndOfThread {
+  ~EndOfThread() { ending = true; }
+};
+
+[[gnu::destructor]] void Linger() { usleep(200'000); }
+
+}  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-*): glibc's names.
 extern "C" void __libc_free(void* memory);
 
 extern "C" [[gnu::visibility("default")]] void free(void* memory) noexcept {
   __libc_free(memory);
-  Dl_info caller{};
-  if (memory != nullptr && gettid() != getpid() && gettid() % 2 == 1 &&
-      dladdr(__builtin_return_address(0), &caller) != 0 &&
-      std::string_view(caller.dli_fname).find("libcrypto") != std::string_view::npos) {
-    usleep(1500);
-  }
+  if (memory == nullptr || gettid() == getpid()) return;
+  if (!std::exchange(seen, true)) thread_local const EndOfThread end;
+  if (ending) usleep(5000);
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-*)

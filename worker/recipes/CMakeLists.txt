@@ -1,2 +1,5 @@
+add_subdirectory(shared)
 add_subdirectory(autoencoder)
-vt_library(vt_recipes TENSOR DEPS vt_recipes_autoencoder)
+add_subdirectory(encoders)
+add_subdirectory(diffusion)
+vt_library(vt_recipes TENSOR DEPS vt_recipes_autoencoder vt_recipes_diffusion)

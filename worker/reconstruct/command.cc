@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <iostream>
 #include <optional>
 #include <stdexcept>
@@ -14,7 +13,6 @@
 #include "common/status.h"
 #include "common/subprocess.h"
 #include "common/text.h"
-#include "common/worker_exit.h"
 #include "worker/eval/image_quality.h"
 #include "worker/media/decoder_pool.h"
 #include "worker/reconstruct/loaded_model.h"
@@ -170,14 +168,6 @@ absl::Status Serve() {
   VT_ASSIGN_OR_RETURN(const v1::Reconstruction result, Reconstruct(request));
   google::protobuf::util::SerializeDelimitedToOstream(result, &std::cout);
   return absl::OkStatus();
-}
-
-void Exit(const absl::Status& status) {
-  const std::string message = absl::StrReplaceAll(
-      status.message(), {{worker_exit::kMemoryAdvice, "lower --tile or --chunk"}});
-  if (!status.ok()) std::cerr << Printable(message) << "\n";
-  std::cout.flush();
-  std::_Exit(status.ok() ? worker_exit::kDone : worker_exit::kFailed);
 }
 
 }  // namespace vtrain::reconstruct

@@ -9,7 +9,4 @@ namespace vtrain::reconstruct {
 // Reconstruction. Lines of "progress DONE TOTAL" go to standard error.
 absl::Status Serve();
 
-// Ends the process, with an error as the last line of standard error.
-[[noreturn]] void Exit(const absl::Status& status);
-
 }  // namespace vtrain::reconstruct

@@ -6,18 +6,10 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/dataset/plan/planner.h"
+#include "worker/recipes/shared/clip_sizes.h"
 
 namespace vtrain::recipes::autoencoder {
 namespace {
-
-// `value` must be `first` plus a multiple of `period`.
-absl::Status CheckSize(std::string_view key, int64_t value, int64_t first, int64_t period) {
-  if (value >= first && (value - first) % period == 0) return absl::OkStatus();
-  const int64_t below = first + (value - first) / period * period;
-  return Invalid(key, ": the model cannot take ", value, "; it needs ",
-                 first % period == 0 ? "" : "1 more than ", "a multiple of ", period, ", such as ",
-                 value < first ? absl::StrCat(first) : absl::StrCat(below, " or ", below + period));
-}
 
 absl::Status CheckFits(const Perceptual& network, media::FrameSize size) {
   if (std::min(size.height, size.width) >= network.smallest_side()) return absl::OkStatus();
@@ -38,28 +30,16 @@ absl::Status CheckFits(const Adversary& adversary, const dataset::BatchShape& sh
 
 absl::Status CheckShapes(const v1::JobSpec& spec, models::VideoAutoencoder::Compression compression,
                          const std::deque<Perceptual>& networks, const Adversary* adversary) {
-  const auto check = [&](const std::string& prefix, int64_t frames, media::FrameSize size) {
-    if (frames > 1) {
-      VT_RETURN_IF_ERROR(
-          CheckSize(prefix + "frames", frames, compression.shortest, compression.time));
-    }
-    VT_RETURN_IF_ERROR(
-        CheckSize(prefix + "height", size.height, compression.space, compression.space));
-    return CheckSize(prefix + "width", size.width, compression.space, compression.space);
-  };
+  const auto [time, space, shortest] = compression;
+  VT_RETURN_IF_ERROR(CheckClipSizes(
+      spec, std::bind_front(&SizeRule::Check, SizeRule{shortest, time, space, space})));
   const v1::Data& data = spec.data();
-  if (const v1::Clip& clip = data.clip(); clip.has_frames()) {
-    VT_RETURN_IF_ERROR(check("data.clip.", clip.frames(), {clip.height(), clip.width()}));
-  }
   for (const Perceptual& network : networks) {
     if (!spec::HasValidation(data)) break;
     VT_RETURN_IF_ERROR(CheckFits(network, {data.clip().height(), data.clip().width()}));
   }
   VT_ASSIGN_OR_RETURN(const auto shapes, dataset::BatchShapes(spec));
   for (const dataset::BatchShape& shape : shapes) {
-    const std::string prefix = data.has_bucket_config() ? "data.bucket_config: " + shape.name + ": "
-                                                        : "data.length_step: ";
-    VT_RETURN_IF_ERROR(check(prefix, shape.frames, shape.size));
     if (spec.autoencoder().loss().perceptual_weight() > 0) {
       VT_RETURN_IF_ERROR(CheckFits(networks.front(), shape.size));
     }

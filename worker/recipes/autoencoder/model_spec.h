@@ -12,8 +12,17 @@
 
 namespace vtrain::recipes::autoencoder {
 
-// Sets the spec's architecture and its whole config, taking them from `resumed` where that names
-// the same `from`.
+inline constexpr const char* kModelKey = "autoencoder.model";
+
+// The keys that `from` and the spec state, or `resumed` where that names the same `from`. Sets the
+// spec's architecture.
+absl::StatusOr<nlohmann::json> StatedConfig(v1::Model& spec, const v1::Model* resumed,
+                                            const std::string& key);
+// Sets the spec's whole config.
+absl::StatusOr<std::unique_ptr<models::VideoAutoencoder>> BuildModel(v1::Model& spec,
+                                                                     const nlohmann::json& config,
+                                                                     const std::string& key);
+// Both of the above, for the recipe's own model.
 absl::StatusOr<std::unique_ptr<models::VideoAutoencoder>> BuildModel(v1::Model& spec,
                                                                      const v1::Model* resumed);
 
@@ -21,7 +30,8 @@ absl::StatusOr<std::unique_ptr<models::VideoAutoencoder>> BuildModel(v1::Model& 
 absl::StatusOr<checkpoint::NamedTensors> ReadModelWeights(const v1::Model& spec,
                                                           const models::VideoAutoencoder& model,
                                                           const checkpoint::NamedShapes& shapes,
-                                                          const std::function<bool()>& cancelled);
+                                                          const std::function<bool()>& cancelled,
+                                                          const std::string& key = kModelKey);
 
 // Writes the model into a folder, as its own ecosystem loads it.
 absl::Status WriteModel(FileSystem& files, const std::filesystem::path& folder,

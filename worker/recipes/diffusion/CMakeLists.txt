@@ -1,0 +1,1 @@
+vt_library(vt_recipes_diffusion TENSOR DEPS vt_diffusion vt_lora vt_recipes_encoders)

@@ -1,0 +1,1 @@
+vt_library(vt_recipes_encoders TENSOR DEPS vt_recipes_autoencoder vt_text)

@@ -1,0 +1,150 @@
+#include "worker/sample/command.h"
+
+#include <algorithm>
+#include <iostream>
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
+#include <google/protobuf/util/delimited_message_util.h>
+
+#include "common/spec_fields.h"
+#include "common/spec_loader.h"
+#include "common/spec_rules.h"
+#include "common/status.h"
+#include "common/subprocess.h"
+#include "common/text.h"
+#include "vtrain/v1/sampling.pb.h"
+#include "worker/checkpoint/checkpoint.h"
+#include "worker/engine/export.h"
+#include "worker/engine/prompts.h"
+#include "worker/recipes/registry.h"
+#include "worker/reconstruct/output_file.h"
+
+namespace vtrain::sample {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool Never() { return false; }
+
+// A spec's keys are flags here.
+absl::Status InFlagTerms(const absl::Status& status) {
+  std::string message(status.message());
+  if (!message.starts_with("diffusion.sampling.")) return status;
+  const size_t end = std::min(message.find(':'), message.size());
+  const size_t start = message.rfind('.', end) + 1;
+  return Invalid("--", absl::StrReplaceAll(message.substr(start, end - start), {{"_", "-"}}),
+                 message.substr(end));
+}
+
+absl::StatusOr<v1::JobSpec> SpecOf(const v1::SamplingRequest& request, const fs::path& folder) {
+  VT_ASSIGN_OR_RETURN(spec::LoadedSpec saved, spec::Load(folder / "spec.yaml"));
+  v1::JobSpec& spec = saved.spec;
+  if (!spec.has_diffusion()) return Invalid(request.source(), " trained no diffusion model");
+  v1::Sampling& sampling = *spec.mutable_diffusion()->mutable_sampling();
+  if (!request.sampling().prompts().empty()) sampling.clear_prompts();
+  sampling.MergeFrom(request.sampling());
+  if (sampling.guidance() == 1) sampling.clear_negative_prompt();
+  if (request.has_negative_prompt()) sampling.set_negative_prompt(request.negative_prompt());
+  if (sampling.prompts().empty())
+    return Invalid("--prompt: is required, since the run has no prompts of its own");
+  if (!request.precision().empty()) {
+    VT_RETURN_IF_ERROR(spec::SetFromText(*spec.mutable_train(),
+                                         *v1::Train::descriptor()->FindFieldByName("precision"),
+                                         request.precision()));
+  }
+  return spec::Resolve(spec);
+}
+
+absl::Status LoadWeights(const engine::Part& part, const checkpoint::Snapshot& snapshot,
+                         const std::string& kind, const at::TensorOptions& options) {
+  if (!snapshot.parts.contains(part.name)) return Damaged("the checkpoint lacks a part");
+  const auto read =
+      [&](const engine::Cancelled& cancelled) -> absl::StatusOr<engine::NamedTensors> {
+    VT_ASSIGN_OR_RETURN(engine::NamedTensors weights, snapshot.parts.at(part.name).Assemble(kind));
+    if (part.read_fixed) {
+      VT_ASSIGN_OR_RETURN(engine::NamedTensors fixed, part.read_fixed(cancelled));
+      weights.merge(fixed);
+    }
+    VT_RETURN_IF_ERROR(checkpoint::CheckMatch(weights, engine::ShapesOf(*part.module)));
+    return weights;
+  };
+  part.module->SetTraining(false);
+  return engine::FrozenModel{part.module, read, options.dtype().toScalarType()}.Load(
+      options.device(), Never);
+}
+
+// Numbered on from what the folder holds.
+fs::path FreeName(const fs::path& folder, const char* extension) {
+  for (int number = 0;; ++number) {
+    const fs::path path = folder / absl::StrFormat("%03d.%s", number, extension);
+    if (!Exists(path)) return path;
+  }
+}
+
+absl::StatusOr<fs::path> Write(const fs::path& folder, const at::Tensor& video, double fps) {
+  const fs::path path = FreeName(folder, video.size(0) == 1 ? "png" : "mp4");
+  VT_ASSIGN_OR_RETURN(const auto file, reconstruct::OutputFile::Create(path, video.size(0), fps));
+  for (const at::Tensor& frame : video.cpu().unbind()) VT_RETURN_IF_ERROR(file->Append(frame));
+  VT_RETURN_IF_ERROR(file->Commit());
+  return fs::absolute(path);
+}
+
+absl::StatusOr<v1::Samples> Sample(const v1::SamplingRequest& request) {
+  VT_ASSIGN_OR_RETURN(const fs::path folder, checkpoint::Locate(request.source()));
+  VT_ASSIGN_OR_RETURN(v1::JobSpec spec, SpecOf(request, folder));
+  const v1::JobSpec resolved = spec;
+  VT_ASSIGN_OR_RETURN(const auto recipe, recipes::Create(spec, &resolved));
+  VT_ASSIGN_OR_RETURN(const checkpoint::Snapshot snapshot, checkpoint::Load(folder));
+  VT_RETURN_IF_ERROR(About("--output", FileSystem().EnsureFolder(request.output())));
+
+  const at::NoGradGuard no_grad;
+  const at::Device device =
+      at::hasCUDA() && at::getNumGPUs() > 0 ? at::Device(at::kCUDA, 0) : at::Device(at::kCPU);
+  at::globalContext().setAllowTF32CuDNN(spec.train().tf32());
+  at::globalContext().setAllowTF32CuBLAS(spec.train().tf32());
+  // Before the denoiser, so that the two are never in memory together.
+  VT_ASSIGN_OR_RETURN(
+      const auto prompts,
+      engine::EncodePrompts(recipe->Needs(), device, SiblingProgram("").parent_path(), Never));
+  for (const auto& prompt : prompts) VT_RETURN_IF_ERROR(prompt.status());
+  recipe->TakePrompts(prompts);
+  VT_RETURN_IF_ERROR(
+      LoadWeights(recipe->Parts().front(), snapshot,
+                  engine::KindOf(engine::ExportedWeights(spec, request.weights())),
+                  at::device(device).dtype(engine::ComputeType(spec.train().precision()))));
+
+  const v1::Sampling& sampling = spec.diffusion().sampling();
+  const int64_t passes =
+      int64_t{sampling.prompts_size()} * sampling.steps() * (sampling.guidance() > 1 ? 2 : 1);
+  int64_t begun = 0;
+  const auto before_pass = [&] {
+    std::cerr << absl::StrCat("progress ", std::min(begun++, passes), " ", passes, "\n");
+    return false;
+  };
+  v1::Samples samples;
+  samples.set_step(static_cast<int32_t>(snapshot.step));
+  for (const v1::Prompt& prompt : sampling.prompts()) {
+    VT_ASSIGN_OR_RETURN(const at::Tensor video,
+                        recipe->Generate(samples.videos_size(), device, before_pass));
+    VT_ASSIGN_OR_RETURN(const fs::path path,
+                        Write(request.output(), video, recipe->Generates().fps));
+    v1::SampledVideo& written = *samples.add_videos();
+    written.set_path(ValidUtf8(path.string()));
+    *written.mutable_prompt() = prompt;
+  }
+  return samples;
+}
+
+}  // namespace
+
+absl::Status Serve() {
+  v1::SamplingRequest request;
+  if (!request.ParseFromIstream(&std::cin)) return Invalid("the input is not a SamplingRequest");
+  const absl::StatusOr<v1::Samples> samples = Sample(request);
+  if (!samples.ok()) return InFlagTerms(samples.status());
+  google::protobuf::util::SerializeDelimitedToOstream(*samples, &std::cout);
+  return absl::OkStatus();
+}
+
+}  // namespace vtrain::sample
