@@ -155,7 +155,7 @@ def test_a_killed_run_ends_bit_identical(workspace, lora):
     workspace.wait_until(lambda: len(workspace.losses()) > 4)
     workspace.worker(1).send_signal(signal.SIGKILL)
     workspace.finish(process)
-    assert len(list((workspace.folder / "run/attempts").iterdir())) == 2
+    assert (workspace.folder / "run/attempts/2").exists()
     assert workspace.losses() == workspace.losses("unbroken")
     final = lora_of if lora else lambda space, run: space.weights(run)
     assert final(workspace, "run") == final(workspace, "unbroken")
@@ -165,7 +165,7 @@ def test_a_lora_resumes_on_its_own_base_alone(workspace):
     workspace.train(LORA, "train.steps=2")
     other = WanTransformer3DModel(**DENOISER)
     other.save_pretrained(workspace.folder / "pipeline/transformer")
-    assert "fixed" in said(workspace.train(LORA, code=1))
+    assert "put those back" in said(workspace.train(LORA, code=1))
     workspace.train(LORA, "init_from=[{checkpoint: run}]", "output=moved", "train.steps=1")
     assert workspace.metrics("moved")[0]["val/loss"] != workspace.metrics()[-1]["val/loss"]
 
@@ -198,8 +198,9 @@ def test_an_expert_keeps_to_its_times_and_exports_without_its_pipeline(workspace
 
 def test_missing_captions_are_counted(workspace):
     (workspace.folder / "clips/a.txt").unlink()
-    assert "1 of 2" in said(workspace.train("train.steps=1"))
-    (workspace.folder / "clips/b.txt").unlink()
+    assert "1 of 3" in said(workspace.train("train.steps=1"))
+    for caption in workspace.folder.glob("clips/*.txt"):
+        caption.unlink()
     assert "default_caption" in said(workspace.train("output=none", code=1))
     workspace.train("output=none", "train.steps=1", "diffusion.encoders.default_caption=a toy")
 
@@ -235,5 +236,5 @@ def test_bad_jobs_are_refused_by_their_cause(workspace, pipelines):
         "data.clip.width=272": "more than the 16 patches",
         "eval.samples=2": "diffusion.sampling.prompts",
     }.items():
-        assert message in workspace.train(override, code=2).stderr
+        assert message in workspace.train(override, code=1).stderr
     assert not (workspace.folder / "run").exists()

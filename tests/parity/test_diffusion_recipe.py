@@ -82,6 +82,8 @@ def test_samples_and_steps_are_those_of_diffusers(case, build, real_clips, tmp_p
     kind, prediction, keys = CASES[case]
     scheduler = DDIMScheduler(prediction_type=prediction, **DDIM) if prediction else None
     pipeline = save_pipeline(tmp_path / "pipeline", kind, scheduler)
+    if prediction:
+        scheduler.set_begin_index = lambda _: None  # Wan's pipeline calls it, and DDIM needs none.
     video = real_clips(len(CAPTIONS), 5, 16, 32)
     first = {"image": Image.fromarray(video[0, 0].numpy())} if kind == "image" else {}
     prompt = {"text": "a fox", "seed": 7}
@@ -107,7 +109,7 @@ def test_samples_and_steps_are_those_of_diffusers(case, build, real_clips, tmp_p
 
     expected = generate(pipeline, "a fox", 7, 5, negative_prompt="dull", **first)
     assert distance(result["video/0"], expected) <= 1
-    assert distance(result["video/0"], generate(pipeline, "a hen", 7, 5, **first)) > 1
+    assert distance(result["video/0"], generate(pipeline, "a hen", 7, 5, **first)) > 3
 
     expert = keys.get("expert")
     model = pipeline.transformer_2 if expert == "low_noise" else pipeline.transformer

@@ -46,6 +46,13 @@ def _image():
     return {"image_encoder": CLIPVisionModel(config).eval(), "image_processor": processor}
 
 
+def _denoiser(**changes):
+    model = WanTransformer3DModel(**DENOISER | changes).eval()
+    # Otherwise a few tokens among 512 would hardly show in a video.
+    model.condition_embedder.text_embedder.linear_1.weight.data *= 30
+    return model
+
+
 def save_pipeline(folder, kind="text", scheduler=None):
     """`kind` is text, image or experts. The denoiser's weights come in shards."""
     torch.manual_seed(0)
@@ -53,11 +60,11 @@ def save_pipeline(folder, kind="text", scheduler=None):
     image = {"in_channels": 12, "image_dim": 8, "added_kv_proj_dim": 24} if kind == "image" else {}
     parts = _text() | {
         "vae": AutoencoderKLWan(base_dim=4, z_dim=4, num_res_blocks=1, **statistics).eval(),
-        "transformer": WanTransformer3DModel(**DENOISER | image).eval(),
+        "transformer": _denoiser(**image),
         "scheduler": scheduler or FlowMatchEulerDiscreteScheduler(shift=3.0),
     }
     if kind == "experts":
-        parts |= {"transformer_2": WanTransformer3DModel(**DENOISER).eval(), "boundary_ratio": 0.8}
+        parts |= {"transformer_2": _denoiser(), "boundary_ratio": 0.8}
     pipeline = WanImageToVideoPipeline(**parts, **_image()) if image else WanPipeline(**parts)
     pipeline.save_pretrained(folder, max_shard_size="40KB")
     pipeline.set_progress_bar_config(disable=True)
