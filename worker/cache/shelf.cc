@@ -60,11 +60,27 @@ std::optional<Origin> ParseOrigin(std::string_view record) try {
   return std::nullopt;
 }
 
+// A setting that is a JSON object, such as a model's config, counts key by key.
+std::map<std::string, std::string> SingleSettings(const Origin& origin) {
+  std::map<std::string, std::string> settings;
+  for (const auto& [name, value] : origin.settings) {
+    const nlohmann::json object = nlohmann::json::parse(value, nullptr, /*allow_exceptions=*/false);
+    if (!object.is_object()) {
+      settings[name] = value;
+      continue;
+    }
+    for (const auto& [key, member] : object.items()) {
+      settings[absl::StrCat(name, ".", key)] = member.dump();
+    }
+  }
+  return settings;
+}
+
 std::vector<std::string> Differences(const Origin& before, const Origin& now) {
   constexpr size_t kLongestValue = 80;
   std::map<std::string, std::array<std::string, 2>> settings;
-  for (const auto& [name, value] : before.settings) settings[name][0] = value;
-  for (const auto& [name, value] : now.settings) settings[name][1] = value;
+  for (const auto& [name, value] : SingleSettings(before)) settings[name][0] = value;
+  for (const auto& [name, value] : SingleSettings(now)) settings[name][1] = value;
   const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
   std::vector<std::string> differences;
   for (const auto& [name, values] : settings) {
@@ -122,7 +138,7 @@ absl::StatusOr<std::string> Shelf::Label() const {
         ParseOrigin(store_.Read(other.filename().string() + kLabel).value_or(""));
     if (!origin || origin->field != origin_.field) continue;
     std::vector<std::string> differences = Differences(*origin, origin_);
-    if (!fewest.empty() && differences.size() >= fewest.size()) continue;
+    if (differences.empty() || (!fewest.empty() && differences.size() >= fewest.size())) continue;
     fewest = std::move(differences);
     nearest = other;
   }

@@ -36,10 +36,10 @@ InputCache::InputCache(const Inputs& inputs, FileSystem* files, Notice notice)
       key_(inputs.key + ".cache"),
       notice_(std::move(notice)),
       store_(inputs.cache, files),
-      media_hashes_(store_) {}
+      media_hashes_(store_),
+      encoder_hashes_(store_) {}
 
 absl::Status InputCache::Open(at::Device device, const Cancelled& cancelled) {
-  cache::ContentHashes hashes(store_);
   for (const Encoder& encoder : inputs_.encoders) {
     cache::Origin origin{encoder.field, encoder.settings};
     if (ReadsPixels(encoder)) {
@@ -49,10 +49,12 @@ absl::Status InputCache::Open(at::Device device, const Cancelled& cancelled) {
       origin.settings["train.tf32"] = "true";
     }
     VT_ASSIGN_OR_RETURN(const auto files, encoder.files(cancelled));
+    auto& contents = encoder_files_[encoder.field];
     for (const std::filesystem::path& file : files) {
       VT_ASSIGN_OR_RETURN(const std::string content,
-                          About(key_, hashes.Of({.path = file}, cancelled)));
+                          About(key_, encoder_hashes_.Of({.path = file}, cancelled)));
       origin.files[content] = file.filename();
+      contents[file] = content;
     }
     shelves_.try_emplace(encoder.field, store_, std::move(origin));
   }
@@ -86,8 +88,8 @@ void InputCache::Recall(data::Row& row) {
   for (const Encoder& encoder : inputs_.encoders) {
     const std::string entry = Applies(encoder, row) ? EntryOf(encoder, row) : "";
     if (entry.empty()) continue;
-    absl::StatusOr<at::Tensor> field = shelves_.at(encoder.field).Read(entry);
-    if (field.ok()) row.fields[encoder.field] = *std::move(field);
+    const absl::StatusOr<at::Tensor> field = shelves_.at(encoder.field).Read(entry);
+    if (field.ok()) row.fields[encoder.field] = *field;
     if (field.ok() || absl::IsNotFound(field.status())) continue;
     const std::string text =
         absl::StrCat("the entry for ", row.name,
@@ -106,6 +108,12 @@ absl::Status InputCache::Keep(const Encoder& encoder, const data::Row& row) {
   if (entry.empty() ||
       (ReadsPixels(encoder) && media_hashes_.Of(row.media).value_or("") != row.content)) {
     return absl::OkStatus();
+  }
+  // The encoder may have been loaded long after its files were hashed.
+  for (const auto& [file, content] : encoder_files_.at(encoder.field)) {
+    if (encoder_hashes_.Of({.path = file}).value_or("") == content) continue;
+    return Refused(key_, ": the encoder's file ", file.string(),
+                   " has changed since the job began");
   }
   return WithRemedy(shelves_.at(encoder.field).Write(entry, row.fields.at(encoder.field)));
 }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <filesystem>
 #include <functional>
 #include <map>
-#include <memory>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -53,7 +53,10 @@ class InputCache {
   Notice notice_;
   cache::Store store_;
   cache::ContentHashes media_hashes_;
-  std::map<std::string, cache::Shelf> shelves_;  // By field.
+  cache::ContentHashes encoder_hashes_;
+  // Both by field. The second has each file's digest.
+  std::map<std::string, cache::Shelf> shelves_;
+  std::map<std::string, std::map<std::filesystem::path, std::string>> encoder_files_;
   std::atomic<int64_t> damaged_ = 0;
 };
 

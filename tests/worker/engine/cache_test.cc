@@ -140,8 +140,9 @@ TEST_F(CacheTest, WhatIsStaleIsNamedAndNeverUsed) {
   const fs::path old_texts = Entries("text").front().parent_path().parent_path();
   script_.tokens = "77";
   ASSERT_OK(Start(2));
-  EXPECT_THAT(Notices(), SaysOnce("'text' entries are stale", "text_tokens was 512 and is 77",
-                                  old_texts.string() + " may be deleted"));
+  EXPECT_THAT(Notices(),
+              SaysOnce("'text' entries are stale", "used: config.tokens was 512 and is 77. ",
+                       old_texts.string() + " may be deleted"));
   EXPECT_EQ(log_->captions, 3);
   EXPECT_EQ(log_->clips, 0);
 
@@ -157,6 +158,15 @@ TEST_F(CacheTest, WhatIsStaleIsNamedAndNeverUsed) {
   EXPECT_THAT(Notices(), SaysOnce("1 file has changed", cache_.string()));
   EXPECT_EQ(log_->clips, kClips / 3);
   EXPECT_EQ(Outcome(), uncached);
+}
+
+TEST_F(CacheTest, WeightsThatChangeDuringAFillLeaveNoEntryUnderTheOldOnesName) {
+  script_.on_encode = [&](const EncoderInput&) {
+    Write("weights.txt", "22");
+    return absl::OkStatus();
+  };
+  EXPECT_TRUE(FailsWith(Start(), "weights.txt has changed since the job began"));
+  EXPECT_THAT(Entries("latents"), testing::IsEmpty());
 }
 
 TEST_F(CacheTest, ADamagedEntryIsEncodedAgain) {
@@ -236,7 +246,7 @@ TEST_F(CacheTest, AKilledFillGoesOnWhereItWas) {
   script_.on_encode = [&](const EncoderInput&) {
     if (child && log_->clips == 4) {
       fs::remove_all(root_);
-      fs::remove_all(videos_.path());
+      fs::remove_all(kVideos.path());
       CHECK_EQ(raise(SIGKILL), 0);
     }
     return absl::OkStatus();

@@ -57,7 +57,8 @@ class EncodedRecipe final : public engine::Recipe {
     inputs.encoders = {EncoderOf("latents", Reads::kClip, pixel_factor_),
                        EncoderOf("first", Reads::kFirstFrame, pixel_factor_),
                        EncoderOf("text", Reads::kCaption, text_factor_)};
-    inputs.encoders.back().settings["text_tokens"] = script_.tokens;
+    inputs.encoders.back().settings["config"] =
+        R"({"layers": 1, "tokens": )" + script_.tokens + "}";
     return inputs;
   }
   void TakePrompts(const std::vector<absl::StatusOr<data::Batch>>& prompts) override {

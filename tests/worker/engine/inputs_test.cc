@@ -1,3 +1,4 @@
+#include "common/path_roots.h"
 #include "tests/support/fake_device.h"
 #include "tests/worker/engine/encoded_run.h"
 #include "worker/engine/prompts.h"
@@ -127,15 +128,18 @@ TEST_F(InputsTest, APromptFailsAloneAndNoEncoderStaysLoaded) {
   script_.inputs.prompts = {{"one", root_ / "clips/a.mp4", 9, {8, 8}},
                             {"two", Write("bad.png", "no image"), 9, {8, 8}},
                             {""},
-                            {"huge"}};
+                            {"huge"},
+                            {"outside", kVideos.path() / "a.mp4", 9, {8, 8}}};
   script_.on_encode = [](const EncoderInput& input) {
     TORCH_CHECK(input.caption != "huge", "out of memory");
     return absl::OkStatus();
   };
   test::RecipeLog log;
   test::EncodedRecipe recipe({}, script_, log);
+  ConfineProcess(PathRoots{{root_}}.For(""));
   const auto prompts =
       Must(EncodePrompts(recipe.Needs(), test::FakeDevice(), VT_PROGRAMS, [] { return false; }));
+  ConfineProcess({});
   EXPECT_THAT(Must(prompts[0]), ElementsAre(testing::Key("first"), testing::Key("text")));
   EXPECT_EQ(prompts[0]->at("first").sizes(), at::IntArrayRef({1, 3}));
   EXPECT_EQ(prompts[0]->at("first").device(), test::FakeDevice());
@@ -143,6 +147,7 @@ TEST_F(InputsTest, APromptFailsAloneAndNoEncoderStaysLoaded) {
   EXPECT_TRUE(FailsWith(prompts[1], "bad.png"));
   EXPECT_THAT(Must(prompts[2]), ElementsAre(testing::Key("text")));
   EXPECT_TRUE(FailsWith(prompts[3], "out of memory"));
+  EXPECT_TRUE(FailsWith(prompts[4], "leads outside"));
   EXPECT_FALSE(log.encoders_met || recipe.AnyLoaded());
 }
 
