@@ -246,7 +246,7 @@ TEST_F(CacheTest, AKilledFillGoesOnWhereItWas) {
   script_.on_encode = [&](const EncoderInput&) {
     if (child && log_->clips == 4) {
       fs::remove_all(root_);
-      fs::remove_all(kVideos.path());
+      fs::remove_all(shared_videos.path());
       CHECK_EQ(raise(SIGKILL), 0);
     }
     return absl::OkStatus();

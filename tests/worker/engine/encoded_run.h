@@ -29,7 +29,7 @@ class EncodedRun : public testing::Test, private report::EventSink {
   EncodedRun() {
     for (const auto& [name, filter] :
          {std::pair("a", "null"), {"b", "negate"}, {"c", "hue=h=90"}}) {
-      const Path video = kVideos.path() / absl::StrCat(name, ".mp4");
+      const Path video = shared_videos.path() / absl::StrCat(name, ".mp4");
       if (!Exists(video)) MakeVideo(video, 12, absl::StrCat("-vf ", filter));
       Write(absl::StrCat("clips/", name, ".txt"), absl::StrCat("it is ", name));
       std::filesystem::copy(video, root_ / "clips");
@@ -102,7 +102,7 @@ class EncodedRun : public testing::Test, private report::EventSink {
   }
 
   // Shared, since starting FFmpeg takes longer than a run.
-  static inline const TemporaryFolder kVideos;
+  static inline const TemporaryFolder shared_videos;
   TemporaryFolder folder_;
   Path root_ = folder_.path();
   checkpoint::RunFolder run_{root_ / "run"};

@@ -129,7 +129,7 @@ TEST_F(InputsTest, APromptFailsAloneAndNoEncoderStaysLoaded) {
                             {"two", Write("bad.png", "no image"), 9, {8, 8}},
                             {""},
                             {"huge"},
-                            {"outside", kVideos.path() / "a.mp4", 9, {8, 8}}};
+                            {"outside", shared_videos.path() / "a.mp4", 9, {8, 8}}};
   script_.on_encode = [](const EncoderInput& input) {
     TORCH_CHECK(input.caption != "huge", "out of memory");
     return absl::OkStatus();
