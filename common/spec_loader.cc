@@ -122,10 +122,15 @@ class Parser {
 
   absl::Status ParseList(const YAML::Node& list, const std::string& key, const Field& field,
                          Message& message) {
+    const auto& reflection = *message.GetReflection();
+    if (list.IsScalar() && !IsSection(field)) {
+      VT_ASSIGN_OR_RETURN(std::string text, About(key, ScalarText(list, field)));
+      reflection.AddString(&message, &field, std::move(text));
+      return absl::OkStatus();
+    }
     if (!list.IsSequence() && !list.IsNull()) {
       return Invalid(key, ": expected a list, with '- ' before each entry");
     }
-    const auto& reflection = *message.GetReflection();
     for (const YAML::Node& item : list) {
       const std::string item_key = IndexKey(key, reflection.FieldSize(message, &field));
       VT_RETURN_IF_ERROR(Record(item, item_key, item));

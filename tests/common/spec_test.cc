@@ -54,6 +54,11 @@ TEST_F(SpecTest, AnExplicitZeroIsNotADefault) {
   EXPECT_EQ(Must(Read(kMinimal, {"checkpoint.keep=0"})).checkpoint().keep(), 0);
 }
 
+TEST_F(SpecTest, AStringStandsForAListOfOne) {
+  EXPECT_THAT(Must(Read(kMinimal, {"train.recompute=decoder.*"})).train().recompute(),
+              testing::ElementsAre("decoder.*"));
+}
+
 TEST_F(SpecTest, ADiscriminatorIsOffUnlessItHasASection) {
   const std::string on = "autoencoder.discriminator={}", off = "autoencoder.discriminator=null";
   EXPECT_FALSE(Must(Read(kMinimal)).autoencoder().has_discriminator());

@@ -65,6 +65,7 @@ FILES = {
     "enums": JOB + "optimizer: {schedule: CoSine}\nema: {exported: WEIGHTS_LIVE}\n",
     "booleans": JOB
     + "optimizer: {offload: Yes}\ninit_from: [{checkpoint: a, rename: [{drop: 0}]}]",
+    "a string for a list": JOB + "optimizer: {freeze: encoder.*}\n",
     "camel case": JOB + "optimizer: {warmupSteps: 2}\n",
     "empty sections": JOB + "eval:\nema: {}\ninit_from:\n",
     "config": with_config(

@@ -122,6 +122,8 @@ class LoadedSpec:
             self._parse_section(node, key, target)
         elif isinstance(target, str | int | float):
             setattr(message, field.name, self._scalar(node, key, field))
+        elif field.message_type is None and node.text is not None and not node.is_null:
+            target.append(self._scalar(node, key, field))
         else:
             for item_key, item in self._items(node, key):
                 if field.message_type is None:
