@@ -17,6 +17,7 @@ bool HoldsWhole(const Snapshot::Part& part, const std::string& kind, const std::
 
 absl::StatusOr<at::Tensor> Whole(const Snapshot::Part& part, const std::string& kind,
                                  const std::string& name) {
+  if (HoldsWhole(part, kBuffers, name)) return part.tensors.at(kBuffers).at(name);
   if (HoldsWhole(part, kind, name)) return part.tensors.at(kind).at(name);
   at::Tensor whole = at::empty(part.shapes.at(name), at::device(at::kCPU).dtype(at::kFloat));
   VT_RETURN_IF_ERROR(part.Read(kind, name, 0, whole.view(-1)));
@@ -40,7 +41,7 @@ at::Tensor Snapshot::Part::Like(const std::string& name) const {
 absl::Status Snapshot::Part::Read(const std::string& kind, const std::string& name, int64_t begin,
                                   const at::Tensor& to) const {
   VT_RETURN_IF_ERROR(CheckKind(kind));
-  const NamedTensors& stored = tensors.at(kind);
+  const NamedTensors& stored = tensors.at(HoldsWhole(*this, kBuffers, name) ? kBuffers : kind);
   int64_t filled = 0;
   const auto take = [&](const at::Tensor& piece, int64_t start) {
     const int64_t first = std::max(start, begin);
@@ -73,8 +74,8 @@ absl::StatusOr<NamedTensors> Snapshot::Part::AssembleOnDisk(
   NamedTensors all;
   LazyTensors sliced{.make = [&](const std::string& name) { return Whole(*this, kind, name); }};
   for (const auto& [name, shape] : shapes) {
-    if (HoldsWhole(*this, kind, name)) {
-      all[name] = tensors.at(kind).at(name);
+    if (HoldsWhole(*this, kind, name) || HoldsWhole(*this, kBuffers, name)) {
+      VT_ASSIGN_OR_RETURN(all[name], Whole(*this, kind, name));
     } else {
       sliced.like[name] = Like(name);
     }

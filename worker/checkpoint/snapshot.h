@@ -10,6 +10,10 @@
 
 namespace vtrain::checkpoint {
 
+// The kind of a model's tensors that are not trained. They are whole, keep their own types, and
+// belong with the weights and with their average alike.
+constexpr const char* kBuffers = "buffers";
+
 // All that training needs in order to go on exactly as if it had never stopped.
 struct Snapshot {
   struct Part {

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include "common/spec_fields.h"
@@ -89,8 +90,18 @@ absl::StatusOr<std::vector<Overlay>> ReadInitFrom(const v1::JobSpec& spec, Recip
 const v1::Optimizer& OptimizerIn(const v1::JobSpec& spec, const Part& part) {
   const google::protobuf::Message* section = &spec;
   for (const std::string_view name : absl::StrSplit(part.optimizer_key, '.')) {
-    section = &section->GetReflection()->GetMessage(
-        *section, section->GetDescriptor()->FindFieldByName(name));
+    const std::vector<std::string_view> pieces = absl::StrSplit(name, absl::ByAnyChar("[]"));
+    const auto* field = section->GetDescriptor()->FindFieldByName(pieces.front());
+    const auto& reflection = *section->GetReflection();
+    int index = 0;
+    if (!field->is_repeated()) {
+      section = &reflection.GetMessage(*section, field);
+    } else if (absl::SimpleAtoi(pieces[1], &index) &&
+               index < reflection.FieldSize(*section, field)) {
+      section = &reflection.GetRepeatedMessage(*section, field, index);
+    } else {
+      return v1::Optimizer::default_instance();
+    }
   }
   return google::protobuf::DownCastMessage<v1::Optimizer>(*section);
 }

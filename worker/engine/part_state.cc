@@ -74,6 +74,14 @@ PartState::PartState(Part part, std::string prefix, parallel::ShardedModule& mod
       ema_options_(std::move(ema)) {
   if (ema_options_.decay() > 0 && !part_.auxiliary) ema_ = at::zeros_like(module.master());
   if (train.precision() == v1::PRECISION_FP16) loss_scale_.emplace();
+  for (auto& [name, buffer] : ModelBuffers()) {
+    buffer.value = at::zeros(buffer.shape, module.master().options().dtype(buffer.type));
+  }
+}
+
+nn::Buffers& PartState::ModelBuffers() const {
+  static nn::Buffers none;
+  return part_.buffers != nullptr ? *part_.buffers : none;
 }
 
 absl::Status PartState::LoadFixed(const Cancelled& cancelled) {
@@ -95,6 +103,9 @@ void PartState::Initialize(const NamedTensors& weights, RandomKey key, int64_t s
     CopySlice(given != weights.end() ? given->second : nn::InitialValue(slice.named, key), slice,
               module_.master());
   }
+  for (const auto& [name, buffer] : ModelBuffers()) {
+    weights.contains(name) ? buffer.value.copy_(weights.at(name)) : buffer.value.zero_();
+  }
   module_.Invalidate();
   adamw_.first_moment().zero_();
   adamw_.second_moment().zero_();
@@ -111,6 +122,10 @@ absl::Status PartState::Overwrite(const checkpoint::Snapshot::Part& saved, const
     const auto stored = stored_names.find(slice.named.name);
     if (stored == stored_names.end()) continue;
     VT_RETURN_IF_ERROR(saved.Read(kind, stored->second, slice.begin, slice.In(module_.master())));
+  }
+  for (const auto& [name, buffer] : ModelBuffers()) {
+    if (!stored_names.contains(name)) continue;
+    VT_RETURN_IF_ERROR(saved.Read(kind, stored_names.at(name), 0, buffer.value.view(-1)));
   }
   module_.Invalidate();
   if (ema_.defined()) ema_.copy_(module_.master());
@@ -136,6 +151,9 @@ absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved, const N
     for (const Slice& slice : module_.slices()) {
       VT_RETURN_IF_ERROR(saved.Read(source, slice.named.name, slice.begin, slice.In(flat)));
     }
+  }
+  for (const auto& [name, buffer] : ModelBuffers()) {
+    VT_RETURN_IF_ERROR(saved.Read(checkpoint::kBuffers, name, 0, buffer.value.view(-1)));
   }
   module_.Invalidate();
   updates_ = saved.updates;
@@ -222,6 +240,10 @@ checkpoint::Snapshot::Part PartState::Describe(const NamedTensors& buffers) cons
         tensors[checkpoint::SliceName(slice.named.name, slice.begin)] = slice.In(flat);
       }
     }
+  }
+  for (const auto& [name, buffer] : ModelBuffers()) {
+    part.tensors[checkpoint::kBuffers][name] =
+        buffer.value.to(at::kCPU, buffer.type, /*non_blocking=*/false, /*copy=*/true);
   }
   return part;
 }

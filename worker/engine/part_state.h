@@ -52,10 +52,12 @@ class PartState {
 
   // The live flat buffers, by kind.
   NamedTensors Buffers() const;
-  // Names the slices of such buffers.
+  // Names the slices of such buffers, and adds copies of the model's own, such as running means.
   checkpoint::Snapshot::Part Describe(const NamedTensors& buffers) const;
 
  private:
+  nn::Buffers& ModelBuffers() const;
+
   Part part_;
   std::string prefix_;
   checkpoint::NamedShapes shapes_;

@@ -29,6 +29,8 @@ checkpoint::NamedShapes Part::Shapes() const {
   for (const auto& named : module->Parameters()) {
     if (!named.parameter->fixed) shapes[named.name] = named.parameter->shape;
   }
+  if (buffers == nullptr) return shapes;
+  for (const auto& [buffer_name, buffer] : *buffers) shapes[buffer_name] = buffer.shape;
   return shapes;
 }
 
@@ -55,7 +57,9 @@ absl::Status LoadFrozenModels(Recipe& recipe, at::Device device,
 int64_t CountParameters(Recipe& recipe) {
   int64_t count = 0;
   for (const Part& part : recipe.Parts()) {
-    for (const auto& [name, shape] : part.Shapes()) count += c10::multiply_integers(shape);
+    for (const nn::NamedParameter& named : part.module->Parameters()) {
+      if (!named.parameter->fixed) count += named.parameter->size();
+    }
   }
   return count;
 }

@@ -18,6 +18,7 @@
 #include "worker/checkpoint/tensor_match.h"
 #include "worker/data/batch.h"
 #include "worker/engine/inputs.h"
+#include "worker/nn/buffer.h"
 #include "worker/nn/module.h"
 
 namespace vtrain::engine {
@@ -41,8 +42,10 @@ struct Part {
   std::map<std::string, double> running_mean_decays;
   // A tensor for each `fixed` parameter. Every attempt reads them, since no checkpoint has them.
   ReadTensors read_fixed;
+  // Every rank holds all of them. They are given, saved and exported among its weights.
+  nn::Buffers* buffers = nullptr;
 
-  // Without the fixed parameters.
+  // With the buffers, and without the fixed parameters.
   checkpoint::NamedShapes Shapes() const;
 };
 
@@ -73,8 +76,15 @@ struct LossInputs {
 
 // Scalars that are divided by the totals, so that a step's values are sums over its micro-batches.
 struct Loss {
+  struct Buffer {
+    nn::Buffer* buffer = nullptr;
+    at::Tensor value;
+  };
+
   at::Tensor value;
   NamedTensors metrics;
+  // What this micro-batch alone would leave in the buffers that it updates; see BufferUpdates.
+  std::map<std::string, Buffer> buffers;
 };
 
 struct Score {
@@ -133,6 +143,7 @@ class Recipe {
   virtual Loss ComputeLoss(const LossInputs& inputs) = 0;
 
   virtual std::vector<Score> Scores() const = 0;
+  virtual void PrepareEvaluation(int64_t /*steps_done*/) {}
   // The batch holds one clip, whose key is the same at every evaluation.
   virtual Evaluation Evaluate(const data::Batch& batch, RandomKey key) = 0;
 

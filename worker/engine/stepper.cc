@@ -101,9 +101,10 @@ StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, R
   ControlVector control(slots, group_.device());
   clock_.Mark("");
   for (const PartState* part : trained) part->module().gradients().zero_();
-  Accumulate(step, phases, batches, control);
+  BufferUpdates buffers = Accumulate(step, phases, batches, control);
 
   sharder_.End();
+  buffers.SumOverRanks(group_);
   for (const PartState* part : trained) {
     // In pieces, which keeps a float sum of billions of squares accurate.
     for (const at::Tensor& piece : part->module().OwnedGradients().split(1 << 24)) {
@@ -118,6 +119,7 @@ StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, R
   for (const PartState* part : trained) result.parts.push_back(part->name());
   for (const std::string& name : metrics) result.metrics[name] = control[MetricSlot(name)];
   Conclude(step, trained, control, result);
+  if (result.outcome == StepResult::Outcome::kUpdated) buffers.Apply(train_.micro_batches());
   clock_.Mark("update_seconds");
   result.timings = clock_.Take();
   return result;
@@ -142,9 +144,11 @@ const PartState& Stepper::PartOf(const Phase& phase) const {
   return *std::ranges::find(parts_, phase.trained_part, &PartState::name);
 }
 
-void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
-                         const std::vector<data::Batch>& batches, const ControlVector& control) {
+BufferUpdates Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
+                                  const std::vector<data::Batch>& batches,
+                                  const ControlVector& control) {
   const NamedTensors totals = SumCounts(batches);
+  BufferUpdates buffers;
   sharder_.Begin();
   clock_.Mark("communication_seconds");
   for (int64_t i = 0; i < std::ssize(batches); ++i) {
@@ -160,6 +164,7 @@ void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
       for (const auto& [name, value] : loss.metrics) {
         control.OnDevice(MetricSlot(name)).add_(value.detach());
       }
+      buffers.Add(micro_batch, loss.buffers);
       clock_.Mark("forward_seconds");
       const bool last_pass =
           i + 1 == std::ssize(batches) && !Trains(std::span(phases).subspan(phase + 1), part);
@@ -168,6 +173,7 @@ void Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases,
       progress::Tick();
     }
   }
+  return buffers;
 }
 
 void Stepper::Conclude(int64_t step, const std::vector<PartState*>& trained,

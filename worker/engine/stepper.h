@@ -6,6 +6,7 @@
 
 #include <absl/status/status.h>
 
+#include "worker/engine/buffer_updates.h"
 #include "worker/engine/control_vector.h"
 #include "worker/engine/part_state.h"
 #include "worker/engine/phase_clock.h"
@@ -68,8 +69,8 @@ class Stepper {
  private:
   NamedTensors SumCounts(const std::vector<data::Batch>& batches) const;
   const PartState& PartOf(const Phase& phase) const;
-  void Accumulate(int64_t step, const std::vector<Phase>& phases,
-                  const std::vector<data::Batch>& batches, const ControlVector& control);
+  BufferUpdates Accumulate(int64_t step, const std::vector<Phase>& phases,
+                           const std::vector<data::Batch>& batches, const ControlVector& control);
   void Conclude(int64_t step, const std::vector<PartState*>& trained, const ControlVector& control,
                 StepResult& result);
 

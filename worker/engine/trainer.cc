@@ -216,6 +216,7 @@ class Trainer {
         !catalogs_.validation.items().empty() || context_.recipe.Generates().videos > 0;
     if (stopping_ || !has_work) return absl::OkStatus();
     report::Enter(v1::ACTIVITY_EVALUATING);
+    context_.recipe.PrepareEvaluation(step_);
     const auto swap_if_averaged = [this] {
       if (spec_.ema().decay() == 0 || spec_.ema().evaluated() != v1::WEIGHTS_EMA) return;
       for (PartState& part : stepper_.parts()) part.SwapEma();
