@@ -1,5 +1,5 @@
 foreach(folder media text dataset data kernels nn models diffusion parallel optim cache checkpoint
-               lora eval report engine recipes reconstruct sample)
+               lora program eval report engine recipes reconstruct sample)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,4 +1,4 @@
-vt_library(vt_fuzz SOURCES targets.cc DEPS vt_sources vt_text)
+vt_library(vt_fuzz SOURCES targets.cc DEPS vt_program_archive vt_sources vt_text)
 
 if(VT_FUZZ)
   add_executable(fuzzer)

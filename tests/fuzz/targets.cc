@@ -11,6 +11,8 @@
 #include "common/text.h"
 #include "tests/support/temporary_folder.h"
 #include "worker/dataset/sources/sources.h"
+#include "worker/program/archive/reader.h"
+#include "worker/program/archive/shapes.h"
 #include "worker/text/clean_prompt.h"
 #include "worker/text/tokenizer.h"
 
@@ -82,9 +84,34 @@ absl::Status Tokenize(const std::string& path) {
   return absl::OkStatus();
 }
 
+void CheckValues(const program::Argument& argument, const program::Graph& graph) {
+  if (argument.kind == program::Argument::Kind::kValue) {
+    CHECK_LT(static_cast<size_t>(argument.value()), graph.values.size());
+  }
+  for (const program::Argument& item : argument.items) CheckValues(item, graph);
+}
+
+absl::Status ReadProgram(std::string_view archive) {
+  const absl::StatusOr<program::Graph> graph = program::ReadGraph(archive);
+  CheckUtf8(graph.status().message());
+  if (!graph.ok()) return graph.status();
+  for (const program::Stored& stored : graph->stored) {
+    CHECK_LE(stored.offset + stored.bytes, archive.size());
+  }
+  for (const program::Node& node : graph->nodes) {
+    for (const auto& [name, input] : node.inputs) CheckValues(input, *graph);
+    for (const program::Argument& output : node.outputs) CheckValues(output, *graph);
+  }
+  for (const auto& [name, output] : graph->outputs) CheckValues(output, *graph);
+  program::InputShapes shapes;
+  for (const program::ValueId input : graph->inputs) shapes[input] = {4, 5};
+  return program::CheckShapes(*graph, shapes);
+}
+
 }  // namespace
 
 absl::Status Run(std::string_view target, std::string_view input) {
+  if (target == "program") return ReadProgram(input);
   if (target == "spec") return LoadSpec(Write("job.yaml", input));
   if (target == "tokenizer") return Tokenize(Write("tokenizer.json", input));
   if (target == "spiece") return Tokenize(Write("spiece.model", input));
