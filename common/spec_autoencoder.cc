@@ -11,7 +11,11 @@ namespace {
 
 absl::Status CheckLpips(const v1::JobSpec& spec) {
   const v1::Lpips& lpips = spec.autoencoder().lpips();
-  const bool in_loss = spec.autoencoder().loss().perceptual_weight() > 0;
+  const v1::AutoencoderLoss& loss = spec.autoencoder().loss();
+  if (!loss.perceptual_program().empty() && loss.perceptual_weight() == 0) {
+    return Invalid("autoencoder.loss.perceptual_program: has no effect without perceptual_weight");
+  }
+  const bool in_loss = loss.perceptual_weight() > 0 && loss.perceptual_program().empty();
   if (in_loss && !lpips.has_vgg()) {
     return Invalid(
         "autoencoder.loss.perceptual_weight: needs the weights of LPIPS; set autoencoder.lpips.vgg "
@@ -20,6 +24,11 @@ absl::Status CheckLpips(const v1::JobSpec& spec) {
   if (HasValidation(spec.data())) return absl::OkStatus();
   if (lpips.has_alex())
     return Invalid("autoencoder.lpips.alex: has no effect without data.validation");
+  if (lpips.has_vgg() && !loss.perceptual_program().empty()) {
+    return Invalid(
+        "autoencoder.lpips.vgg: has no effect without data.validation, since "
+        "loss.perceptual_program takes its place");
+  }
   if (lpips.has_vgg() && !in_loss) {
     return Invalid(
         "autoencoder.lpips.vgg: has no effect without loss.perceptual_weight or data.validation");

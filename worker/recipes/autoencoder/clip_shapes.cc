@@ -40,7 +40,8 @@ absl::Status CheckShapes(const v1::JobSpec& spec, models::VideoAutoencoder::Comp
   }
   VT_ASSIGN_OR_RETURN(const auto shapes, dataset::BatchShapes(spec));
   for (const dataset::BatchShape& shape : shapes) {
-    if (spec.autoencoder().loss().perceptual_weight() > 0) {
+    const v1::AutoencoderLoss& loss = spec.autoencoder().loss();
+    if (loss.perceptual_weight() > 0 && loss.perceptual_program().empty()) {
       VT_RETURN_IF_ERROR(CheckFits(networks.front(), shape.size));
     }
     if (adversary != nullptr) VT_RETURN_IF_ERROR(CheckFits(*adversary, shape));

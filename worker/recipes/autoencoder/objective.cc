@@ -7,11 +7,11 @@
 
 namespace vtrain::recipes::autoencoder {
 
-Objective::Objective(v1::Autoencoder options, Codec codec, const Perceptual* perceptual,
+Objective::Objective(v1::Autoencoder options, Codec codec, FrameDistance perceptual,
                      Adversary* adversary)
     : options_(std::move(options)),
       codec_(codec),
-      perceptual_(options_.loss().perceptual_weight() > 0 ? perceptual : nullptr),
+      perceptual_(options_.loss().perceptual_weight() > 0 ? std::move(perceptual) : nullptr),
       adversary_(adversary) {
   if (options_.loss().learn_logvar()) {
     log_variance_ =
@@ -72,7 +72,7 @@ engine::Loss Objective::Loss(const engine::LossInputs& inputs, const at::Tensor&
   engine::NamedTensors metrics;
   at::Tensor error = PixelError(video, reconstruction, weights.pixel_error());
   if (perceptual_ != nullptr) {
-    const at::Tensor distances = perceptual_->Loss(video, reconstruction, codec_.type);
+    const at::Tensor distances = PerceptualLoss(perceptual_, video, reconstruction);
     error = error + distances * weights.perceptual_weight() * video[0][0].numel();
     metrics["perceptual"] = distances / all_frames;
   }

@@ -19,8 +19,7 @@ class Objective {
   static constexpr const char* kLogVariance = "logvar";
 
   // `perceptual` and `adversary` may be null. All must outlive it.
-  Objective(v1::Autoencoder options, Codec codec, const Perceptual* perceptual,
-            Adversary* adversary);
+  Objective(v1::Autoencoder options, Codec codec, FrameDistance perceptual, Adversary* adversary);
 
   std::vector<std::string> Metrics(int64_t step) const;
   // video: fp32 [B, T, H, W, 3]. A discriminator that is trained on this step is shown the result.
@@ -41,7 +40,7 @@ class Objective {
 
   v1::Autoencoder options_;
   Codec codec_;
-  const Perceptual* perceptual_;
+  FrameDistance perceptual_;
   Adversary* adversary_;
   const nn::Parameter* log_variance_ = nullptr;
   const nn::Parameter* last_layer_ = nullptr;

@@ -19,13 +19,15 @@ constexpr int64_t kPiecePixels = 1 << 20;
 
 // [B, T, H, W, 3] -> several [N, H, W, 3].
 std::vector<at::Tensor> Pieces(const at::Tensor& video) {
-  const int64_t pixels = video.numel() / video.size(4);
-  const int64_t frames = video.size(0) * video.size(1);
   return video.flatten(0, 1).tensor_split(
-      std::min(frames, (pixels + kPiecePixels - 1) / kPiecePixels));
+      CountPieces(video.size(0) * video.size(1), video.size(2) * video.size(3)));
 }
 
 }  // namespace
+
+int64_t CountPieces(int64_t frames, int64_t frame_pixels) {
+  return std::min(frames, (frames * frame_pixels + kPiecePixels - 1) / kPiecePixels);
+}
 
 Perceptual::Perceptual(models::Lpips::Network network, v1::LpipsNetwork source)
     : name_(network == models::Lpips::Network::kVgg ? "vgg" : "alex"),
@@ -82,15 +84,21 @@ engine::Score Perceptual::Score() const {
                        {"precision", "fp32"}}};
 }
 
-at::Tensor Perceptual::Loss(const at::Tensor& video, const at::Tensor& reconstruction,
-                            at::ScalarType type) const {
+FrameDistance Perceptual::Distance(at::ScalarType type) const {
+  return [this, type](const at::Tensor& a, const at::Tensor& b) {
+    return lpips_.Distance(a.to(type), b.to(type));
+  };
+}
+
+at::Tensor PerceptualLoss(const FrameDistance& distance, const at::Tensor& video,
+                          const at::Tensor& reconstruction) {
   // At the scale at which it enters the loss, its gradients suit fp16.
   const auto scale = static_cast<double>(video[0][0].numel());
   const std::vector<at::Tensor> originals = Pieces(video);
   std::vector<at::Tensor> distances, gradients;
   for (size_t i = 0; const at::Tensor& piece : Pieces(reconstruction.detach())) {
     const at::Tensor frames = piece.detach().requires_grad_();
-    const at::Tensor sum = lpips_.Distance(originals[i++].to(type), frames.to(type)).sum();
+    const at::Tensor sum = distance(originals[i++], frames).sum();
     gradients.push_back(torch::autograd::grad({sum * scale}, {frames}).front());
     distances.push_back(sum.detach());
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -10,6 +10,17 @@
 #include "worker/models/lpips/lpips.h"
 
 namespace vtrain::recipes::autoencoder {
+
+// Two of fp32 [N, H, W, 3] -> the N distances.
+using FrameDistance = std::function<at::Tensor(const at::Tensor&, const at::Tensor&)>;
+
+// The number of nearly equal pieces in which a network is given these frames.
+int64_t CountPieces(int64_t frames, int64_t frame_pixels);
+
+// The sum of the frames' distances. It is differentiated a piece at a time, so none of the
+// network's activations outlive the call. Both: fp32 [B, T, H, W, 3].
+at::Tensor PerceptualLoss(const FrameDistance& distance, const at::Tensor& video,
+                          const at::Tensor& reconstruction);
 
 // One of a spec's LPIPS networks, as a loss and as a score.
 class Perceptual {
@@ -25,11 +36,9 @@ class Perceptual {
   absl::Status CheckWeights();
   engine::Score Score() const;
 
-  // The sum of the frames' distances, with the network run in `type`. It is differentiated a few
-  // frames at a time, so none of its activations outlive the call. Both: fp32 [B, T, H, W, 3].
-  at::Tensor Loss(const at::Tensor& video, const at::Tensor& reconstruction,
-                  at::ScalarType type) const;
-  // Their mean, in fp32.
+  // With the network run in `type`.
+  FrameDistance Distance(at::ScalarType type) const;
+  // The mean of the frames' distances. Both: fp32 [B, T, H, W, 3].
   at::Tensor Mean(const at::Tensor& video, const at::Tensor& reconstruction) const;
 
  private:

@@ -12,6 +12,7 @@
 #include "worker/recipes/autoencoder/latent_statistics.h"
 #include "worker/recipes/autoencoder/model_spec.h"
 #include "worker/recipes/autoencoder/objective.h"
+#include "worker/recipes/autoencoder/perceptual_program.h"
 #include "worker/recipes/autoencoder/scores.h"
 
 namespace vtrain::recipes::autoencoder {
@@ -31,18 +32,19 @@ std::deque<Perceptual> NetworksOf(const v1::Lpips& lpips) {
 
 class AutoencoderRecipe final : public engine::Recipe {
  public:
-  AutoencoderRecipe(v1::JobSpec spec, std::unique_ptr<models::VideoAutoencoder> model)
+  AutoencoderRecipe(v1::JobSpec spec, std::unique_ptr<models::VideoAutoencoder> model,
+                    std::optional<PerceptualProgram> program)
       : spec_(std::move(spec)),
         options_(spec_.autoencoder()),
         model_(std::move(model)),
         model_shapes_(engine::ShapesOf(*model_)),
         codec_{*model_, engine::ComputeType(spec_.train().precision())},
         networks_(NetworksOf(options_.lpips())),
+        program_(std::move(program)),
         adversary_(options_.has_discriminator()
                        ? std::make_unique<Adversary>(options_.discriminator(), codec_.type)
                        : nullptr),
-        objective_(options_, codec_, options_.lpips().has_vgg() ? &networks_.front() : nullptr,
-                   adversary_.get()) {}
+        objective_(options_, codec_, Distance(), adversary_.get()) {}
 
   absl::Status CheckClips() const {
     return CheckShapes(spec_, model_->compression(), networks_, adversary_.get());
@@ -64,6 +66,7 @@ class AutoencoderRecipe final : public engine::Recipe {
     std::vector<engine::FrozenModel> models;
     models.reserve(networks_.size());
     for (Perceptual& network : networks_) models.push_back(network.Model());
+    if (program_) models.push_back(program_->Model());
     return models;
   }
 
@@ -123,6 +126,11 @@ class AutoencoderRecipe final : public engine::Recipe {
   }
 
  private:
+  FrameDistance Distance() const {
+    if (program_) return program_->Distance(codec_.type);
+    return options_.lpips().has_vgg() ? networks_.front().Distance(codec_.type) : nullptr;
+  }
+
   absl::StatusOr<engine::PartWeights> ReadWeights(const Cancelled& cancelled, bool download) {
     const auto wanted = [&](const std::string& from) {
       return !from.empty() && (download || !checkpoint::IsHubName(from));
@@ -174,6 +182,7 @@ class AutoencoderRecipe final : public engine::Recipe {
   checkpoint::NamedShapes model_shapes_;  // Without the objective's own parameter.
   Codec codec_;
   std::deque<Perceptual> networks_;
+  std::optional<PerceptualProgram> program_;
   std::unique_ptr<Adversary> adversary_;
   Objective objective_;
 };
@@ -212,7 +221,11 @@ absl::StatusOr<std::unique_ptr<engine::Recipe>> Create(v1::JobSpec& spec,
                                  resumed == nullptr ? nullptr : &resumed->autoencoder().model()));
   if (spec.autoencoder().freeze_encoder()) FreezeEncoder(*model, *spec.mutable_optimizer());
   VT_RETURN_IF_ERROR(CheckLosses(spec, *model));
-  auto recipe = std::make_unique<AutoencoderRecipe>(spec, std::move(model));
+  std::optional<PerceptualProgram> program;
+  if (!spec.autoencoder().loss().perceptual_program().empty()) {
+    VT_ASSIGN_OR_RETURN(program, PerceptualProgram::Load(spec));
+  }
+  auto recipe = std::make_unique<AutoencoderRecipe>(spec, std::move(model), std::move(program));
   VT_RETURN_IF_ERROR(recipe->CheckClips());
   return recipe;
 }
