@@ -3,6 +3,8 @@
 #include "common/spec_autoencoder.h"
 #include "common/spec_data.h"
 #include "common/spec_diffusion.h"
+#include "common/spec_exported.h"
+#include "common/spec_fields.h"
 #include "common/status.h"
 
 namespace vtrain::spec {
@@ -94,6 +96,11 @@ absl::Status CheckCombinations(const v1::JobSpec& spec) {
   VT_RETURN_IF_ERROR(CheckOptimizer("optimizer", spec.optimizer()));
   VT_RETURN_IF_ERROR(CheckOptimizer("autoencoder.discriminator.optimizer",
                                     spec.autoencoder().discriminator().optimizer()));
+  if (spec.has_exported()) VT_RETURN_IF_ERROR(CheckExported(spec));
+  for (int i = 0; i < spec.exported().parts_size(); ++i) {
+    VT_RETURN_IF_ERROR(CheckOptimizer(IndexKey("exported.parts", i) + ".optimizer",
+                                      spec.exported().parts(i).optimizer()));
+  }
   return CheckStart(spec);
 }
 

@@ -176,6 +176,8 @@ absl::StatusOr<v1::JobSpec> Resolve(v1::JobSpec spec) {
   if (spec.name().size() > kMaxNameBytes) {
     return Invalid("name: is longer than ", kMaxNameBytes, " bytes");
   }
+  // Only some programs have anything to show.
+  if (spec.has_exported() && !spec.eval().has_samples()) spec.mutable_eval()->set_samples(0);
   VT_RETURN_IF_ERROR(ResolveSection(spec, ""));
   const std::filesystem::path output = spec.output();
   if (!output.has_filename()) spec.set_output(output.parent_path());
@@ -196,6 +198,13 @@ absl::Status CheckResumable(const v1::JobSpec& before, const v1::JobSpec& now) {
   // With buckets, the clip belongs to validation, which may change.
   if (HasBuckets(before.data()) || HasBuckets(now.data())) {
     *comparable.mutable_data()->mutable_clip() = now.data().clip();
+  }
+  // A list may not change as a whole, but a part has keys that may.
+  for (int i = 0; i < std::min(before.exported().parts_size(), now.exported().parts_size()); ++i) {
+    const v1::ExportedPart& part = now.exported().parts(i);
+    VT_RETURN_IF_ERROR(
+        CompareSections(before.exported().parts(i), part, IndexKey("exported.parts", i)));
+    *comparable.mutable_exported()->mutable_parts(i) = part;
   }
   return CompareSections(comparable, now, "");
 }

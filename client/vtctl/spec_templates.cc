@@ -100,11 +100,51 @@ checkpoint:
   every: 250
 )";
 
+constexpr std::string_view kExported =
+    R"(# Trains a PyTorch model of your own. docs/exported.md says how to export it.
+# Paths are relative to this file. `--set train.steps=500` overrides a value.
+name: my-model
+output: runs/my-model        # Checkpoints and the model. A second run resumes the first.
+
+resources:
+  workers: 1                 # One for each GPU. It must divide train.micro_batches.
+
+data:
+  train:
+    - path: clips            # A video, a folder, or a manifest, whose columns can be inputs.
+  # validation: [{path: held-out}]  # With exported.eval_program.
+  clip: {frames: 9, height: 64, width: 64}
+  batch_size: 2              # Clips in one micro-batch.
+
+exported:
+  program: model.pt2         # Its forward takes `video`, and returns a dict with a scalar "loss".
+  # eval_program: eval.pt2   # The same module, exported in eval mode.
+  # blocks: blocks.*         # The submodules that train.recompute and fsdp work on.
+  # parts:                   # Parameters with a loss and an optimiser of their own.
+  #   - {name: critic, parameters: critic.*, loss: critic_loss, start_step: 500}
+
+optimizer:
+  lr: 1e-3
+  schedule: cosine           # constant | linear | cosine
+  warmup_steps: 30
+
+train:
+  steps: 1000
+  micro_batches: 2           # In one step, over all workers.
+  seed: 1
+  precision: fp32            # fp32 | bf16 | fp16
+  parallel: ddp              # ddp | zero1 | zero2 | fsdp | hsdp
+
+checkpoint:
+  every: 250
+  keep: 3                    # The newest ones; 0 keeps all.
+)";
+
 }  // namespace
 
 const std::map<std::string, std::string_view>& SpecTemplates() {
-  static const std::map<std::string, std::string_view> templates = {{"autoencoder", kAutoencoder},
-                                                                    {"diffusion", kDiffusion}};
+  static const std::map<std::string, std::string_view> templates = {
+      {"autoencoder", kAutoencoder}, {"diffusion", kDiffusion}, {"exported", kExported}};
   return templates;
 }
 

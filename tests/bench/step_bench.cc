@@ -1,5 +1,5 @@
 // step_bench SPEC BATCH THREADS: takes one real training step for each line of standard input, and
-// prints its seconds and loss. step_bench.py alternates it with diffusers.
+// prints its seconds and loss. step_bench.py and exported_bench.py alternate it with PyTorch.
 #include <chrono>
 #include <iostream>
 #include <string>
@@ -7,6 +7,7 @@
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 
 #include "tests/support/recipe_from_file.h"
+#include "worker/engine/profiling.h"
 #include "worker/engine/stepper.h"
 #include "worker/process_setup.h"
 
@@ -14,6 +15,7 @@ int main(int argc, char** argv) try {
   using namespace vtrain;
   CHECK_EQ(argc, 4);
   worker::TuneForTraining(std::stoi(argv[3]));
+  std::cout << "baseline " << engine::PeakMemoryBytes(at::kCPU) << "\n" << std::flush;
   const test::RecipeFromFile job(argv[1]);
   const data::Batch batch = test::Must(checkpoint::ReadSafetensors(argv[2]));
 

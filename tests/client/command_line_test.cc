@@ -153,6 +153,9 @@ TEST_F(CommandLineTest, InitWritesASpecThatResolvesAndReplacesNone) {
   Vtctl({"init", "autoencoder", file});
   ASSERT_OK(spec::Resolve(test::Must(spec::Load(file)).spec).status());
   EXPECT_THAT(Vtctl({"init", "autoencoder", file}, 1), HasSubstr("already exists"));
+  const std::string exported = path() / "exported.yaml";
+  Vtctl({"init", "exported", exported});
+  ASSERT_OK(spec::Resolve(test::Must(spec::Load(exported)).spec).status());
 }
 
 TEST_F(CommandLineTest, ContextsAreAddedUsedAndRemoved) {

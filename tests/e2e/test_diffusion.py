@@ -115,7 +115,9 @@ def test_diffusers_loads_each_lora_export_and_generates_the_same(workspace):
         pipeline.load_lora_weights(load_file(workspace.folder / f"{name}.safetensors"))
         assert distance(ours, generate(pipeline, "a hen", 3, 1)) <= 1
     merged = WanTransformer3DModel.from_pretrained(workspace.folder / "more/merged")
-    assert distance(ours, generate(base_pipeline(workspace, transformer=merged), "a hen", 3, 1)) <= 1
+    assert (
+        distance(ours, generate(base_pipeline(workspace, transformer=merged), "a hen", 3, 1)) <= 1
+    )
 
 
 def test_the_cache_changes_nothing_and_is_never_stale(workspace):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
@@ -50,7 +51,10 @@ def run(workspace, tmp_path):
 
 def test_every_example_is_tried():
     tried = {"open-sora-stage-1", "open-sora-stage-2", "mindspeed-wf-vae", "wan-decoder"}
-    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == tried | DIFFUSION | {"demo"}
+    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == tried | DIFFUSION | {
+        "demo",
+        "exported",
+    }
 
 
 @pytest.mark.usefixtures("run")
@@ -135,3 +139,14 @@ def test_the_shapes_start_to_learn(workspace, tmp_path):
     workspace.vtctl("run", "examples/shapes.yaml", *flags)
     first, last = (m["val/loss"] for m in workspace.metrics("runs/shapes") if "val/loss" in m)
     assert last < 0.9 * first
+
+
+def test_an_exported_model(workspace, tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    runpy.run_path(tmp_path / "examples/exported/model.py", run_name="__main__")
+    data = "data={train: [{path: ../clips}], validation: [{path: ../held-out}]}"
+    small = (data, "data.clip={frames: 3, height: 64, width: 64}", "train.steps=8")
+    workspace.vtctl("run", "examples/exported.yaml", *(f"--set={override}" for override in small))
+    first, *_, last = workspace.metrics("runs/exported")
+    assert last["val/psnr"] > first["val/psnr"]
+    assert (tmp_path / "runs/exported/samples/step-00000008.png").exists()

@@ -3,6 +3,7 @@
 #include "common/status.h"
 #include "worker/recipes/autoencoder/recipe.h"
 #include "worker/recipes/diffusion/recipe.h"
+#include "worker/recipes/exported/recipe.h"
 
 namespace vtrain::recipes {
 
@@ -10,6 +11,7 @@ absl::StatusOr<std::unique_ptr<engine::Recipe>> Create(v1::JobSpec& spec,
                                                        const v1::JobSpec* resumed) {
   if (spec.has_autoencoder()) return autoencoder::Create(spec, resumed);
   if (spec.has_diffusion()) return diffusion::Create(spec, resumed);
+  if (spec.has_exported()) return exported::Create(spec, resumed);
   return Invalid("the spec names no recipe");
 }
 

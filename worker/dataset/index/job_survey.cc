@@ -2,12 +2,15 @@
 
 #include <utility>
 
+#include <absl/strings/match.h>
+
 #include "common/file_system.h"
 #include "common/path_roots.h"
 #include "common/spec_fields.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/dataset/index/held_out.h"
+#include "worker/dataset/index/program_columns.h"
 
 namespace vtrain::dataset {
 namespace {
@@ -48,6 +51,19 @@ absl::Status CheckAnyUsable(const JobSource& one) {
   }
   return Invalid(one.key, ": no usable video among ", Counted(end - begin, "file"), "; ",
                  one.survey.Explain(begin, one.survey.problems.at(begin)));
+}
+
+// A column that only some samples lack is found when the workers start.
+absl::Status CheckHasColumn(const JobSource& one, const ProgramColumn& column) {
+  const auto [begin, end] = RangeOf(one.number, one.survey);
+  for (int64_t i = begin; i < end; ++i) {
+    const Sample sample = one.survey.samples[i];
+    for (const auto& [name, text] : sample.fields) {
+      if (absl::EqualsIgnoreCase(name, column.name)) return absl::OkStatus();
+    }
+  }
+  return Invalid(one.key, ": has no column for the program's input ", Printable(column.name),
+                 ", which is none of video, step, latents and text_embeddings", column.first_use);
 }
 
 void NoteHdr(Survey& survey) {
@@ -94,8 +110,11 @@ absl::StatusOr<JobSurvey> SurveyJob(const v1::JobSpec& spec, const SurveyOptions
     VT_RETURN_IF_ERROR(About(one.key, CheckExists(one.source.path())));
   }
   Surveyor surveyor(spec.data(), surroundings);
+  VT_ASSIGN_OR_RETURN(const std::vector<ProgramColumn> columns, ProgramColumns(spec));
   for (const JobSource& one : sources) {
     VT_RETURN_IF_ERROR(About(one.key, surveyor.List(one.source, one.number, one.survey)));
+    for (const ProgramColumn& column : columns) job.refusal.Update(CheckHasColumn(one, column));
+    if (!options.despite_refusal) VT_RETURN_IF_ERROR(job.refusal);
   }
   for (const JobSource& one : sources) {
     std::optional<Sifter> sifter;

@@ -1,0 +1,1 @@
+vt_library(vt_recipes_exported TENSOR DEPS vt_program_runner vt_recipes_encoders)
