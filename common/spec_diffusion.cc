@@ -12,15 +12,15 @@ namespace vtrain::spec {
 namespace {
 
 absl::Status CheckModels(const v1::Diffusion& options) {
-  if (options.from().empty()) {
-    if (options.has_expert()) return Invalid("diffusion.expert: needs diffusion.from");
+  if (options.from().empty() || !options.denoiser().architecture().empty()) {
     VT_RETURN_IF_ERROR(CheckModel("diffusion.denoiser", options.denoiser()));
-    if (!options.encoders().has_autoencoder() || !options.encoders().has_text()) {
-      return Invalid("diffusion.encoders: needs 'autoencoder' and 'text', or else diffusion.from");
-    }
-    return CheckEncoders(options.encoders(), "diffusion.encoders");
   }
-  return absl::OkStatus();
+  if (!options.from().empty()) return absl::OkStatus();
+  if (options.has_expert()) return Invalid("diffusion.expert: needs diffusion.from");
+  if (!options.encoders().has_autoencoder() || !options.encoders().has_text()) {
+    return Invalid("diffusion.encoders: needs 'autoencoder' and 'text', or else diffusion.from");
+  }
+  return CheckEncoders(options.encoders(), "diffusion.encoders");
 }
 
 absl::Status CheckObjective(const v1::Diffusion& options) {
@@ -50,8 +50,8 @@ absl::Status CheckObjective(const v1::Diffusion& options) {
 
 absl::Status CheckLora(const v1::Diffusion& options) {
   constexpr std::array kFormats{"comfyui", "diffusers", "kohya", "merged"};
-  if (options.from().empty() && options.denoiser().from().empty()) {
-    return Invalid("diffusion.lora: needs a trained model in diffusion.from or denoiser.from");
+  if (options.denoiser().from().empty() && !options.denoiser().architecture().empty()) {
+    return Invalid("diffusion.lora: needs a trained model, but diffusion.denoiser has no 'from'");
   }
   if (!options.denoiser().allow_missing().empty()) {
     return Invalid(

@@ -14,12 +14,13 @@ autoencoder:
     architecture: wan
     config:  # A latent stands for 2 frames of 4x4 pixels.
       base_dim: 16
-      z_dim: 4
+      z_dim: 8
       dim_mult: [1, 1]
       temperal_downsample: [true]
       num_res_blocks: 1
       is_residual: true
       patch_size: 2
+  loss: {pixel_error: l2}
 optimizer:
   lr: 3e-3
   beta2: 0.95

@@ -18,8 +18,8 @@ diffusion:
       attention_head_dim: 24
       ffn_dim: 192
       freq_dim: 64
-      in_channels: 4  # The autoencoder's z_dim.
-      out_channels: 4
+      in_channels: 8  # The autoencoder's z_dim.
+      out_channels: 8
       text_dim: 512   # The text encoder's width.
   encoders:
     autoencoder: {from: ../runs/shapes-vae/final}

@@ -84,7 +84,7 @@ void AddSampleVerb(const Verbs& verbs) {
   AddSettings(verb, *request.mutable_sampling());
   verb.add_option("--weights", *request.mutable_weights(), "If the run has an average")
       ->check(CLI::IsMember({"live", "ema"}));
-  verb.add_option("--precision", *request.mutable_precision(), "Of the denoiser")
+  verb.add_option("--precision", *request.mutable_precision(), "In place of train.precision")
       ->check(CLI::IsMember({"fp32", "bf16", "fp16"}));
 }
 

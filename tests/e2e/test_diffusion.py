@@ -9,7 +9,7 @@ import pytest
 import torch
 from diffusers import WanPipeline, WanTransformer3DModel
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tiny_wan import DENOISER, distance, generate, save_pipeline
 from torchcodec.decoders import VideoDecoder
@@ -87,7 +87,7 @@ def test_diffusers_loads_a_full_fine_tune_and_generates_the_same(workspace):
     first, last = [line for line in workspace.metrics() if "val/loss" in line]
     assert (first["step"], last["step"]) == (0, 6)
     assert last["val/loss"] < first["val/loss"]
-    by_time = [last[f"val/loss_p{percentile}"] for percentile in (10, 30, 50, 70, 90)]
+    by_time = [last[f"val/loss_t{time}"] for time in (10, 30, 50, 70, 90)]
     assert last["val/loss"] == pytest.approx(sum(by_time) / 5)
     board = EventAccumulator(str(workspace.folder / "run/tensorboard")).Reload()
     shown = [image for tag in board.Tags()["images"] for image in board.Images(tag)]
@@ -168,7 +168,11 @@ def test_a_lora_resumes_on_its_own_base_alone(workspace):
     other = WanTransformer3DModel(**DENOISER)
     other.save_pretrained(workspace.folder / "pipeline/transformer")
     assert "put those back" in said(workspace.train(LORA, code=1))
-    workspace.train(LORA, "init_from=[{checkpoint: run}]", "output=moved", "train.steps=1")
+    for command in (("sample", "run"), ("export", "run", "merged", "--lora-format=merged")):
+        assert "put those back" in workspace.vtctl(*command, code=1).stderr
+    move = (LORA, "init_from=[{checkpoint: run}]", "output=moved", "train.steps=1")
+    assert "alpha to 6" in workspace.train(*move, "diffusion.lora.alpha=1", code=1).stderr
+    workspace.train(*move)
     assert workspace.metrics("moved")[0]["val/loss"] != workspace.metrics()[-1]["val/loss"]
 
 
@@ -198,6 +202,21 @@ def test_an_expert_keeps_to_its_times_and_exports_without_its_pipeline(workspace
     assert exported.read_bytes() == workspace.weights()
 
 
+def test_a_denoiser_comes_from_a_single_file_or_from_scratch(workspace):
+    weights = base_pipeline(workspace).transformer.state_dict()
+    save_file(weights, workspace.folder / "single.safetensors")
+    scratch = json.dumps({"architecture": "wan_transformer", "config": DENOISER})
+    scores = []
+    for override in (
+        "diffusion.flow.shift=9",  # It moves no score.
+        "diffusion.denoiser.from=single.safetensors",
+        f"diffusion.denoiser={scratch}",
+    ):
+        workspace.train(override, "train.steps=0", f"output=run{len(scores)}")
+        scores.append(workspace.metrics(f"run{len(scores)}")[0]["val/loss"])
+    assert scores[0] == scores[1] != scores[2]
+
+
 def test_missing_captions_are_counted(workspace):
     (workspace.folder / "clips/a.txt").unlink()
     assert "1 of 3" in said(workspace.train("train.steps=1"))
@@ -221,6 +240,7 @@ def test_bad_jobs_are_refused_by_their_cause(workspace, pipelines):
     WanTransformer3DModel(**DENOISER | {"text_dim": 9}).save_pretrained(workspace.folder / "narrow")
     for override, message in {
         "diffusion.denoiser.from=narrow": "are 16 wide, but the denoiser's text_dim is 9",
+        "diffusion.denoiser.from=pipeline/vae": "'AutoencoderKLWan' is not a denoiser",
         "diffusion.lora.layers=['*.attn1.q']": "'*.attn1.q' matches no linear layer",
         "diffusion.lora.formats=[peft]": "'peft' is none of comfyui",
         "diffusion.encoders.autoencoder.from=unscaled": "states no latents_mean and latents_std",

@@ -225,8 +225,11 @@ absl::StatusOr<fs::path> Locate(const fs::path& checkpoint_or_run) {
   fs::path folder = checkpoint_or_run;
   if (!Exists(folder / kManifest)) {
     VT_ASSIGN_OR_RETURN(const std::vector<int64_t> steps, RunFolder(folder).CheckpointSteps());
-    if (steps.empty())
-      return Invalid(folder.string(), " is neither a checkpoint nor a run with one");
+    if (steps.empty()) {
+      const bool in_run = Exists(folder / ".." / "checkpoints");
+      return Invalid(folder.string(), " is neither a checkpoint nor a run with one",
+                     in_run ? "; name the folder above it" : "");
+    }
     folder = RunFolder(folder).Checkpoint(steps.back());
   }
   VT_RETURN_IF_ERROR(About(folder.string(), Verify(folder, std::nullopt)));

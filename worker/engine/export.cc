@@ -2,6 +2,7 @@
 
 #include "common/status.h"
 #include "worker/checkpoint/checkpoint.h"
+#include "worker/engine/fingerprint.h"
 #include "worker/engine/first_batches.h"
 #include "worker/engine/job_data.h"
 
@@ -12,6 +13,17 @@ std::string KindOf(v1::Weights weights) { return weights == v1::WEIGHTS_EMA ? "e
 v1::Weights ExportedWeights(const v1::JobSpec& spec, std::string_view choice) {
   if (!choice.empty()) return choice == "ema" ? v1::WEIGHTS_EMA : v1::WEIGHTS_LIVE;
   return spec.ema().decay() > 0 ? spec.ema().exported() : v1::WEIGHTS_LIVE;
+}
+
+absl::StatusOr<NamedTensors> ReadFixedOf(const checkpoint::Snapshot& snapshot, const Part& part) {
+  if (!part.read_fixed) return NamedTensors();
+  VT_ASSIGN_OR_RETURN(NamedTensors fixed, part.read_fixed([] { return false; }));
+  const auto trained_on = snapshot.counters.find(kFixedFingerprint);
+  if (trained_on != snapshot.counters.end() && trained_on->second == Fingerprint(fixed))
+    return fixed;
+  return Invalid("the ", part.name,
+                 " was trained on other base weights than those that its spec's files hold now; "
+                 "put those back");
 }
 
 absl::Status ExportCheckpoint(Recipe& recipe, const v1::JobSpec& spec, FileSystem& files,
@@ -34,7 +46,8 @@ absl::Status ExportCheckpoint(Recipe& recipe, const v1::JobSpec& spec, FileSyste
                        Exists(beside) ? beside : std::filesystem::path(spec.output()) / kTrainIndex,
                        options.programs);
   return recipe.Export(files, options.folder,
-                       {weights, [&] { return batches.Next(); }, options.device, options.notice});
+                       {weights, [&] { return batches.Next(); }, options.device, options.notice,
+                        [&] { return ReadFixedOf(snapshot, recipe.Parts().front()); }});
 }
 
 }  // namespace vtrain::engine

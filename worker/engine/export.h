@@ -6,6 +6,7 @@
 
 #include <absl/status/status.h>
 
+#include "worker/checkpoint/snapshot.h"
 #include "worker/engine/recipe.h"
 
 namespace vtrain::engine {
@@ -15,6 +16,10 @@ std::string KindOf(v1::Weights weights);
 
 // `choice` is "live", "ema", or "" for what the spec says.
 v1::Weights ExportedWeights(const v1::JobSpec& spec, std::string_view choice = "");
+
+// The fixed parameters of a recipe's first part, if they are those that the checkpoint was trained
+// on.
+absl::StatusOr<NamedTensors> ReadFixedOf(const checkpoint::Snapshot& snapshot, const Part& part);
 
 struct ExportOptions {
   std::filesystem::path checkpoint;

@@ -56,6 +56,11 @@ absl::StatusOr<Overlay> ReadSource(const v1::InitFrom& source, const Part& part)
   VT_ASSIGN_OR_RETURN(const Snapshot snapshot, checkpoint::Load(source.checkpoint()));
   const std::string& name = source.source_part().empty() ? part.name : source.source_part();
   if (!snapshot.parts.contains(name)) return Invalid("the checkpoint has no part named ", name);
+  if (part.check_source) {
+    VT_ASSIGN_OR_RETURN(const spec::LoadedSpec other,
+                        spec::Load(source.checkpoint() + "/spec.yaml"));
+    VT_RETURN_IF_ERROR(part.check_source(other.spec));
+  }
   Overlay overlay{
       .part = part.name, .kind = KindOf(source.weights()), .saved = snapshot.parts.at(name)};
   VT_RETURN_IF_ERROR(overlay.saved.CheckKind(overlay.kind));
@@ -125,6 +130,7 @@ absl::StatusOr<Snapshot> ReadResumeFrom(const v1::JobSpec& spec, Recipe& recipe)
       return Invalid("it does not hold this job's ", part.name,
                      "; list that in fresh_parts, or use init_from");
     }
+    if (part.check_source) VT_RETURN_IF_ERROR(part.check_source(source.spec));
     if (Lists(resume.fresh_optimizers(), part.name)) {
       snapshot.parts[part.name].updates = 0;
       snapshot.parts[part.name].first_step = snapshot.step;

@@ -17,7 +17,6 @@ using Slice = parallel::ShardedModule::Slice;
 
 constexpr const char* kLossScale = "loss_scale";
 constexpr const char* kCleanSteps = "steps_since_overflow";
-constexpr const char* kFingerprint = "fixed_fingerprint";
 std::string RunningMeanCounter(const std::string& metric) { return "running_mean/" + metric; }
 
 optim::Schedule ScheduleOf(const v1::Optimizer& options, int64_t total_updates) {
@@ -134,7 +133,7 @@ absl::Status PartState::Overwrite(const checkpoint::Snapshot::Part& saved, const
 
 absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved, const Numbers& counters) {
   if (saved.shapes != shapes_) return Invalid("its ", name(), " has other tensors than the model");
-  if (const auto trained_on = counters.find(prefix_ + kFingerprint);
+  if (const auto trained_on = counters.find(prefix_ + kFixedFingerprint);
       trained_on != counters.end() && trained_on->second != fixed_fingerprint_) {
     return Invalid(
         "its ", name(),
@@ -171,7 +170,7 @@ absl::Status PartState::Restore(const checkpoint::Snapshot::Part& saved, const N
 
 PartState::Numbers PartState::Counters() const {
   Numbers counters;
-  if (fixed_fingerprint_) counters[prefix_ + kFingerprint] = *fixed_fingerprint_;
+  if (fixed_fingerprint_) counters[prefix_ + kFixedFingerprint] = *fixed_fingerprint_;
   if (loss_scale_) {
     counters[prefix_ + kLossScale] = loss_scale_->value;
     counters[prefix_ + kCleanSteps] = static_cast<double>(loss_scale_->clean_steps);

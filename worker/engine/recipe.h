@@ -44,6 +44,8 @@ struct Part {
   ReadTensors read_fixed;
   // Every rank holds all of them. They are given, saved and exported among its weights.
   nn::Buffers* buffers = nullptr;
+  // Refuses the weights of a run with this spec, if they would mean something else here.
+  std::function<absl::Status(const v1::JobSpec& source)> check_source;
 
   // With the buffers, and without the fixed parameters.
   checkpoint::NamedShapes Shapes() const;
@@ -117,6 +119,8 @@ struct ExportInputs {
   std::function<absl::StatusOr<data::Batch>()> next_batch;
   at::Device device;
   std::function<void(const std::string&)> notice;
+  // Those of the first part, if they still are what it was trained on.
+  std::function<absl::StatusOr<NamedTensors>()> read_fixed;
 };
 
 class Recipe {

@@ -41,6 +41,9 @@ absl::StatusOr<v1::JobSpec> SpecOf(const v1::SamplingRequest& request, const fs:
   VT_ASSIGN_OR_RETURN(spec::LoadedSpec saved, spec::Load(folder / "spec.yaml"));
   v1::JobSpec& spec = saved.spec;
   if (!spec.has_diffusion()) return Invalid(request.source(), " trained no diffusion model");
+  if (request.weights() == "ema" && spec.ema().decay() == 0) {
+    return Invalid("--weights: the run has no average, since its ema.decay is 0");
+  }
   v1::Sampling& sampling = *spec.mutable_diffusion()->mutable_sampling();
   if (!request.sampling().prompts().empty()) sampling.clear_prompts();
   sampling.MergeFrom(request.sampling());
@@ -60,12 +63,10 @@ absl::Status LoadWeights(const engine::Part& part, const checkpoint::Snapshot& s
                          const std::string& kind, const at::TensorOptions& options) {
   if (!snapshot.parts.contains(part.name)) return Damaged("the checkpoint lacks a part");
   const auto read =
-      [&](const engine::Cancelled& cancelled) -> absl::StatusOr<engine::NamedTensors> {
+      [&](const engine::Cancelled& /*cancelled*/) -> absl::StatusOr<engine::NamedTensors> {
     VT_ASSIGN_OR_RETURN(engine::NamedTensors weights, snapshot.parts.at(part.name).Assemble(kind));
-    if (part.read_fixed) {
-      VT_ASSIGN_OR_RETURN(engine::NamedTensors fixed, part.read_fixed(cancelled));
-      weights.merge(fixed);
-    }
+    VT_ASSIGN_OR_RETURN(engine::NamedTensors fixed, engine::ReadFixedOf(snapshot, part));
+    weights.merge(fixed);
     VT_RETURN_IF_ERROR(checkpoint::CheckMatch(weights, engine::ShapesOf(*part.module)));
     return weights;
   };

@@ -1,7 +1,6 @@
 #include "worker/recipes/diffusion/denoiser_spec.h"
 
 #include "worker/checkpoint/pretrained.h"
-#include "worker/engine/recipe.h"
 #include "worker/models/registry.h"
 #include "worker/recipes/shared/model_spec.h"
 
@@ -33,7 +32,8 @@ absl::StatusOr<SpecifiedDenoiser> SpecifiedDenoiser::Create(v1::Model& spec,
   return denoiser;
 }
 
-absl::Status SpecifiedDenoiser::AddLora(const v1::Lora& options) {
+absl::Status SpecifiedDenoiser::AddLora(const v1::Lora& options, std::string name) {
+  lora_name_ = std::move(name);
   const std::vector<std::string> patterns(options.layers().begin(), options.layers().end());
   VT_ASSIGN_OR_RETURN(adapters_,
                       About("diffusion.lora.layers",
@@ -56,25 +56,27 @@ nlohmann::json SpecifiedDenoiser::PublishedConfig() const {
 }
 
 absl::Status SpecifiedDenoiser::Write(FileSystem& files, const std::filesystem::path& folder,
-                                      const engine::NamedTensors& trained) const {
-  if (!adapters_) return checkpoint::WritePretrained(files, folder, PublishedConfig(), trained);
+                                      const engine::ExportInputs& inputs) const {
+  if (!adapters_)
+    return checkpoint::WritePretrained(files, folder, PublishedConfig(), inputs.weights.at(kPart));
   for (const std::string& format : lora_formats_)
-    VT_RETURN_IF_ERROR(WriteLora(files, folder, format, trained));
+    VT_RETURN_IF_ERROR(WriteLora(files, folder, format, inputs));
   return absl::OkStatus();
 }
 
 absl::Status SpecifiedDenoiser::WriteLora(FileSystem& files, const std::filesystem::path& folder,
                                           const std::string& format,
-                                          const engine::NamedTensors& trained) const {
+                                          const engine::ExportInputs& inputs) const {
   if (format == "merged") {
-    VT_ASSIGN_OR_RETURN(const engine::NamedTensors base, Read([] { return false; }));
-    return lora::WriteMerged(files, folder / format, PublishedConfig(), *adapters_, base, trained);
+    VT_ASSIGN_OR_RETURN(const engine::NamedTensors base, inputs.read_fixed());
+    return lora::WriteMerged(files, folder / format, PublishedConfig(), *adapters_, base,
+                             inputs.weights.at(kPart));
   }
   lora::Dialect dialect = format == "kohya" ? lora::Dialect::kKohya : lora::Dialect::kDiffusers;
   if (format == "comfyui") dialect = lora::Dialect::kComfyUi;
-  const std::string name = format == "comfyui" ? "lora" : "lora-" + format;
-  return lora::Write(files, folder / (name + ".safetensors"), *adapters_, trained, dialect,
-                     std::bind_front(&models::Denoiser::OriginalName, model_.get()));
+  const std::string name = format == "comfyui" ? lora_name_ : lora_name_ + "-" + format;
+  return lora::Write(files, folder / (name + ".safetensors"), *adapters_, inputs.weights.at(kPart),
+                     dialect, std::bind_front(&models::Denoiser::OriginalName, model_.get()));
 }
 
 }  // namespace vtrain::recipes::diffusion

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -10,11 +11,13 @@
 #include "common/file_system.h"
 #include "vtrain/v1/diffusion.pb.h"
 #include "worker/checkpoint/tensor_match.h"
-#include "worker/engine/frozen_model.h"
+#include "worker/engine/recipe.h"
 #include "worker/lora/lora.h"
 #include "worker/models/denoiser.h"
 
 namespace vtrain::recipes::diffusion {
+
+inline constexpr const char* kPart = "denoiser";
 
 class SpecifiedDenoiser {
  public:
@@ -24,16 +27,17 @@ class SpecifiedDenoiser {
                                                   const std::string& stand_in = "");
 
   models::Denoiser& model() const { return *model_; }
-  absl::Status AddLora(const v1::Lora& options);
+  // `name` starts the names of its files.
+  absl::Status AddLora(const v1::Lora& options, std::string name);
 
   // The model's own tensors, without a LoRA's.
   absl::StatusOr<engine::NamedTensors> Read(const engine::Cancelled& cancelled) const;
   absl::Status Write(FileSystem& files, const std::filesystem::path& folder,
-                     const engine::NamedTensors& trained) const;
+                     const engine::ExportInputs& inputs) const;
 
  private:
   absl::Status WriteLora(FileSystem& files, const std::filesystem::path& folder,
-                         const std::string& format, const engine::NamedTensors& trained) const;
+                         const std::string& format, const engine::ExportInputs& inputs) const;
   nlohmann::json PublishedConfig() const;
 
   v1::Model spec_;
@@ -42,6 +46,7 @@ class SpecifiedDenoiser {
   checkpoint::NamedShapes own_shapes_;
   std::optional<lora::Adapters> adapters_;
   std::set<std::string> lora_formats_;
+  std::string lora_name_;
 };
 
 }  // namespace vtrain::recipes::diffusion

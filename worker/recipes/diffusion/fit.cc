@@ -40,9 +40,10 @@ absl::Status CheckImages(const v1::Diffusion& options, bool takes_image) {
   }
   for (int i = 0; i < options.sampling().prompts_size(); ++i) {
     if (options.sampling().prompts(i).image().empty() != takes_image) continue;
-    return Invalid(spec::IndexKey("diffusion.sampling.prompts", i), ".image: ",
-                   takes_image ? "is required by an image-to-video model"
-                               : "has no effect on a text-to-video model");
+    return Invalid(
+        spec::IndexKey("diffusion.sampling.prompts", i), ".image: ",
+        takes_image ? "is required by an image-to-video model"
+                    : "has no effect on a text-to-video model, which is how vtrain runs TI2V too");
   }
   return absl::OkStatus();
 }

@@ -11,16 +11,20 @@
 #include "common/status.h"
 #include "worker/recipes/diffusion/denoiser_spec.h"
 #include "worker/recipes/diffusion/fit.h"
+#include "worker/recipes/shared/model_spec.h"
 
 namespace vtrain::recipes::diffusion {
 namespace {
 
-absl::StatusOr<SpecifiedDenoiser> LoadExpert(const std::string& source, const at::Tensor& like,
-                                             const engine::Cancelled& cancelled) {
+absl::StatusOr<SpecifiedDenoiser> ExpertIn(const std::string& source) {
   v1::Model spec;
   spec.set_from(source);
-  VT_ASSIGN_OR_RETURN(SpecifiedDenoiser expert,
-                      SpecifiedDenoiser::Create(spec, nullptr, "diffusion"));
+  return SpecifiedDenoiser::Create(spec, nullptr, "diffusion");
+}
+
+absl::StatusOr<SpecifiedDenoiser> LoadExpert(const std::string& source, const at::Tensor& like,
+                                             const engine::Cancelled& cancelled) {
+  VT_ASSIGN_OR_RETURN(SpecifiedDenoiser expert, ExpertIn(source));
   const engine::FrozenModel frozen{
       &expert.model(), std::bind_front(&SpecifiedDenoiser::Read, &expert), like.scalar_type()};
   VT_RETURN_IF_ERROR(frozen.Load(like.device(), cancelled));
@@ -41,6 +45,12 @@ bool Generator::TrainedModelTakes(double timestep) const {
   if (denoisers_.other.empty()) return true;
   return (timestep >= denoisers_.boundary * 1000) ==
          (spec_.diffusion().expert() == v1::EXPERT_HIGH_NOISE);
+}
+
+absl::Status Generator::CheckWeights() const {
+  if (denoisers_.other.empty() || Describe().videos == 0) return absl::OkStatus();
+  VT_ASSIGN_OR_RETURN(const SpecifiedDenoiser expert, ExpertIn(denoisers_.other));
+  return CheckLocalWeights(denoisers_.other, std::bind_front(&SpecifiedDenoiser::Read, &expert));
 }
 
 engine::Generation Generator::Describe() const {

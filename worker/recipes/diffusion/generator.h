@@ -20,6 +20,8 @@ class Generator {
             const vtrain::diffusion::Objective& objective, const Latents& latents);
 
   engine::Generation Describe() const;
+  // Those of the other expert, if it is needed, and is not to be downloaded.
+  absl::Status CheckWeights() const;
   // uint8 [T, H, W, 3]. `cancelled` is asked before each pass of a denoiser.
   absl::StatusOr<at::Tensor> Run(const Conditions& conditions, const at::Tensor& negative_text,
                                  uint32_t seed, const engine::Cancelled& cancelled) const;

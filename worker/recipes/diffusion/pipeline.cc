@@ -7,6 +7,7 @@
 
 #include "common/spec_rules.h"
 #include "worker/checkpoint/pretrained.h"
+#include "worker/recipes/encoders/text_encoder.h"
 #include "worker/recipes/shared/model_spec.h"
 
 namespace vtrain::recipes::diffusion {
@@ -75,12 +76,20 @@ absl::StatusOr<Denoisers> ChooseDenoisers(const Pipeline& pipeline, const v1::Di
   return Denoisers{low, high, *boundary};
 }
 
+bool HasTokenizer(const std::string& text_encoder) {
+  return !text_encoder.empty() &&
+         FindTokenizer(checkpoint::SourceName::Parse(text_encoder).folder, [] {
+           return false;
+         }).ok();
+}
+
 absl::Status FillModels(const Pipeline& pipeline, const Denoisers& denoisers,
                         v1::Diffusion& options) {
   v1::Encoders& encoders = *options.mutable_encoders();
-  // A text encoder from elsewhere may still need the pipeline's tokeniser.
-  if (encoders.tokenizer().empty() && pipeline.Has("tokenizer"))
+  if (encoders.tokenizer().empty() && pipeline.Has("tokenizer") &&
+      !HasTokenizer(encoders.text().from())) {
     encoders.set_tokenizer(pipeline.Folder("tokenizer"));
+  }
   const auto fill = [&](v1::Model& model, const char* component) {
     if (!model.from().empty()) return absl::OkStatus();
     if (!pipeline.Has(component)) return Invalid(kKey, ": the pipeline has no ", component);
@@ -91,7 +100,8 @@ absl::Status FillModels(const Pipeline& pipeline, const Denoisers& denoisers,
   VT_RETURN_IF_ERROR(fill(*encoders.mutable_text(), "text_encoder"));
   if (pipeline.Has("image_encoder"))
     VT_RETURN_IF_ERROR(fill(*encoders.mutable_image(), "image_encoder"));
-  if (!options.denoiser().from().empty()) return absl::OkStatus();
+  if (!options.denoiser().from().empty() || !options.denoiser().architecture().empty())
+    return absl::OkStatus();
   if (denoisers.trained.empty()) return Invalid(kKey, ": the pipeline has no transformer");
   options.mutable_denoiser()->set_from(denoisers.trained);
   return absl::OkStatus();

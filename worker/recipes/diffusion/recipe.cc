@@ -18,13 +18,12 @@ namespace {
 
 using vtrain::diffusion::Objective;
 
-constexpr const char* kPart = "denoiser";
-// Of the distribution of training times: where held-out clips are scored.
-constexpr std::array kScoredPercentiles{10, 30, 50, 70, 90};
+// Where held-out clips are scored, in hundredths of the range of times that is trained.
+constexpr std::array kScoredTimes{10, 30, 50, 70, 90};
 // Among Inputs::prompts.
 constexpr size_t kEmptyPrompt = 0, kNegativePrompt = 1, kFirstSample = 2;
 
-std::string ScoreAt(int percentile) { return absl::StrCat("loss_p", percentile); }
+std::string ScoreAt(int time) { return absl::StrCat("loss_t", time); }
 
 std::unique_ptr<Objective> ObjectiveOf(const v1::Diffusion& options) {
   if (const v1::Ddpm& ddpm = options.ddpm(); options.has_ddpm()) {
@@ -38,6 +37,27 @@ std::unique_ptr<Objective> ObjectiveOf(const v1::Diffusion& options) {
                                      flow.min_time(), flow.max_time()});
 }
 
+// With evenly spread times, so that scores do not depend on how training draws them.
+v1::Diffusion ScoredObjective(const v1::Diffusion& options) {
+  v1::Diffusion scored;
+  if (options.has_ddpm()) {
+    *scored.mutable_ddpm() = options.ddpm();
+    return scored;
+  }
+  v1::Flow& flow = *scored.mutable_flow();
+  flow.set_time(v1::TIME_DISTRIBUTION_UNIFORM);
+  flow.set_shift(1);
+  flow.set_min_time(options.flow().min_time());
+  flow.set_max_time(options.flow().max_time());
+  return scored;
+}
+
+// Both experts' LoRAs end up in one folder, and nothing else tells them apart.
+std::string LoraName(const v1::Diffusion& options) {
+  if (!options.has_expert()) return "lora";
+  return options.expert() == v1::EXPERT_HIGH_NOISE ? "lora-high-noise" : "lora-low-noise";
+}
+
 class DiffusionRecipe final : public engine::Recipe {
  public:
   DiffusionRecipe(v1::JobSpec spec, SpecifiedDenoiser denoiser, const Denoisers& denoisers,
@@ -47,11 +67,19 @@ class DiffusionRecipe final : public engine::Recipe {
         denoiser_(std::move(denoiser)),
         encoders_(std::move(encoders)),
         objective_(ObjectiveOf(options_)),
+        scored_objective_(ObjectiveOf(ScoredObjective(options_))),
         generator_(spec_, denoiser_.model(), denoisers, *objective_, *encoders_->latents()) {}
 
   std::vector<engine::Part> Parts() override {
     engine::Part part{kPart, &denoiser_.model(), spec_.optimizer()};
-    if (options_.has_lora()) part.read_fixed = Reader();
+    if (!options_.has_lora()) return {part};
+    part.read_fixed = Reader();
+    part.check_source = [this](const v1::JobSpec& source) {
+      const v1::Lora& other = source.diffusion().lora();
+      if (!other.has_alpha() || other.alpha() == options_.lora().alpha()) return absl::OkStatus();
+      return Invalid("its LoRA would change in strength; set diffusion.lora.alpha to ",
+                     other.alpha());
+    };
     return {part};
   }
 
@@ -76,6 +104,7 @@ class DiffusionRecipe final : public engine::Recipe {
       return Invalid(key, ".image: ", prompt.image(), " does not exist");
     }
     VT_RETURN_IF_ERROR(encoders_->CheckWeights());
+    VT_RETURN_IF_ERROR(generator_.CheckWeights());
     return CheckLocalWeights(options_.denoiser().from(), Reader());
   }
 
@@ -109,25 +138,18 @@ class DiffusionRecipe final : public engine::Recipe {
     if (options_.image_dropout() > 0) {
       conditions.DropImage(inputs.UniformLike(samples, "image dropout") < options_.image_dropout());
     }
-    const at::Tensor loss = SumOfErrors(conditions, latent, inputs.NoiseLike(latent, "noise"),
-                                        inputs.UniformLike(samples, "time")) /
-                            inputs.totals.at("clips");
+    const at::Tensor loss =
+        SumOfErrors(*objective_, conditions, latent, inputs.NoiseLike(latent, "noise"),
+                    inputs.UniformLike(samples, "time")) /
+        inputs.totals.at("clips");
     return {loss, {{"loss", loss}}};
   }
 
   std::vector<engine::Score> Scores() const override {
-    const auto& objective =
-        options_.has_ddpm() ? static_cast<const spec::Message&>(options_.ddpm()) : options_.flow();
-    const auto score = [&](const std::string& name, const nlohmann::json& percentiles) {
-      return engine::Score{
-          name,
-          true,
-          {{options_.has_ddpm() ? "ddpm" : "flow", nlohmann::json::parse(ToJson(objective))},
-           {"percentiles_of_time", percentiles}}};
-    };
-    std::vector<engine::Score> scores{score("loss", kScoredPercentiles)};
-    for (const int percentile : kScoredPercentiles)
-      scores.push_back(score(ScoreAt(percentile), nlohmann::json::array({percentile})));
+    nlohmann::json settings = nlohmann::json::parse(ToJson(ScoredObjective(options_)));
+    settings.erase("from");
+    std::vector<engine::Score> scores{{"loss", /*lower_is_better=*/true, settings}};
+    for (const int time : kScoredTimes) scores.push_back({ScoreAt(time), true, settings});
     return scores;
   }
 
@@ -135,12 +157,13 @@ class DiffusionRecipe final : public engine::Recipe {
     const at::Tensor latent = encoders_->Latent(batch, nullptr);
     const Conditions conditions = ConditionsOf(batch);
     engine::NamedTensors scores{{"loss", at::zeros({}, latent.options())}};
-    for (const int percentile : kScoredPercentiles) {
-      const at::Tensor error = SumOfErrors(
-          conditions, latent, engine::Noise(latent.sizes(), key.With(percentile), latent.options()),
-          at::full({1}, percentile / 100.0, latent.options()));
-      scores[ScoreAt(percentile)] = error;
-      scores["loss"] += error / static_cast<double>(kScoredPercentiles.size());
+    for (const int time : kScoredTimes) {
+      const at::Tensor error =
+          SumOfErrors(*scored_objective_, conditions, latent,
+                      engine::Noise(latent.sizes(), key.With(time), latent.options()),
+                      at::full({1}, time / 100.0, latent.options()));
+      scores[ScoreAt(time)] = error;
+      scores["loss"] += error / static_cast<double>(kScoredTimes.size());
       progress::Tick();
     }
     return {scores};
@@ -159,7 +182,7 @@ class DiffusionRecipe final : public engine::Recipe {
 
   absl::Status Export(FileSystem& files, const std::filesystem::path& folder,
                       const engine::ExportInputs& inputs) override {
-    return denoiser_.Write(files, folder, inputs.weights.at(kPart));
+    return denoiser_.Write(files, folder, inputs);
   }
 
  private:
@@ -173,9 +196,10 @@ class DiffusionRecipe final : public engine::Recipe {
   }
 
   // Of each clip's mean squared error.
-  at::Tensor SumOfErrors(const Conditions& conditions, const at::Tensor& latent,
-                         const at::Tensor& noise, const at::Tensor& quantiles) const {
-    const auto [input, target, timesteps] = objective_->AddNoise(latent, noise, quantiles);
+  at::Tensor SumOfErrors(const Objective& objective, const Conditions& conditions,
+                         const at::Tensor& latent, const at::Tensor& noise,
+                         const at::Tensor& quantiles) const {
+    const auto [input, target, timesteps] = objective.AddNoise(latent, noise, quantiles);
     return at::mse_loss(conditions.Predict(denoiser_.model(), input, timesteps), target) *
            latent.size(0);
   }
@@ -184,7 +208,7 @@ class DiffusionRecipe final : public engine::Recipe {
   const v1::Diffusion& options_;
   SpecifiedDenoiser denoiser_;
   std::unique_ptr<Encoders> encoders_;
-  std::unique_ptr<Objective> objective_;
+  std::unique_ptr<Objective> objective_, scored_objective_;
   Generator generator_;
   std::vector<absl::StatusOr<data::Batch>> prompts_;
 };
@@ -200,7 +224,7 @@ absl::StatusOr<std::unique_ptr<engine::Recipe>> Create(v1::JobSpec& spec,
                       SpecifiedDenoiser::Create(*options.mutable_denoiser(),
                                                 before == nullptr ? nullptr : &before->denoiser(),
                                                 "diffusion.denoiser", denoisers.trained));
-  if (options.has_lora()) VT_RETURN_IF_ERROR(denoiser.AddLora(options.lora()));
+  if (options.has_lora()) VT_RETURN_IF_ERROR(denoiser.AddLora(options.lora(), LoraName(options)));
   VT_ASSIGN_OR_RETURN(auto encoders,
                       Encoders::Create(*options.mutable_encoders(),
                                        before == nullptr ? nullptr : &before->encoders(),

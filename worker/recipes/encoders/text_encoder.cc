@@ -22,6 +22,15 @@ std::string Known(const std::string& name) {
 
 }  // namespace
 
+absl::StatusOr<fs::path> FindTokenizer(const std::string& folder,
+                                       const engine::Cancelled& cancelled) {
+  for (const char* name : {"tokenizer.json", "spiece.model"}) {
+    absl::StatusOr<fs::path> file = checkpoint::Locate(folder, name, cancelled);
+    if (!absl::IsNotFound(file.status())) return file;
+  }
+  return Invalid(folder, " has no tokenizer.json or spiece.model");
+}
+
 absl::StatusOr<std::unique_ptr<TextEncoder>> TextEncoder::Create(v1::Encoders& spec,
                                                                  const v1::Encoders* resumed,
                                                                  const std::string& key,
@@ -54,11 +63,7 @@ TextEncoder::TextEncoder(v1::Encoders spec, std::string key, at::ScalarType type
 }
 
 absl::StatusOr<fs::path> TextEncoder::TokenizerFile(const engine::Cancelled& cancelled) const {
-  for (const char* name : {"tokenizer.json", "spiece.model"}) {
-    const absl::StatusOr<fs::path> file = checkpoint::Locate(spec_.tokenizer(), name, cancelled);
-    if (!absl::IsNotFound(file.status())) return About(key_ + ".tokenizer", file);
-  }
-  return Invalid(key_, ".tokenizer: ", spec_.tokenizer(), " has no tokenizer.json or spiece.model");
+  return About(key_ + ".tokenizer", FindTokenizer(spec_.tokenizer(), cancelled));
 }
 
 absl::Status TextEncoder::ReadTokenizer(const engine::Cancelled& cancelled) {

@@ -13,6 +13,9 @@
 
 namespace vtrain::recipes {
 
+absl::StatusOr<std::filesystem::path> FindTokenizer(const std::string& folder,
+                                                    const engine::Cancelled& cancelled);
+
 // From a caption to its embedding, [tokens, width], as Wan's pipelines compute it.
 class TextEncoder {
  public:

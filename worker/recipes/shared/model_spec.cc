@@ -24,9 +24,10 @@ absl::StatusOr<json> PublishedConfig(v1::Model& spec, const std::string& key,
     return config;
   };
   absl::StatusOr<json> config = read(spec.from());
-  if (!config.ok() && !stand_in.empty() && stand_in != spec.from()) config = read(stand_in);
-  const bool bare =
-      absl::IsNotFound(config.status()) && !checkpoint::SourceName::Parse(spec.from()).file.empty();
+  // A file may lie beside another model's config.
+  const bool is_file = !checkpoint::SourceName::Parse(spec.from()).file.empty();
+  if (!config.ok() && is_file && !stand_in.empty()) config = read(stand_in);
+  const bool bare = is_file && absl::IsNotFound(config.status());
   if (bare && !spec.architecture().empty()) return json::object();
   if (bare)
     return Invalid(from_key, ": ", config.status().message(), "; set architecture and config");

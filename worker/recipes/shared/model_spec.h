@@ -46,8 +46,8 @@ absl::Status KeepConfig(v1::Model& spec, const nlohmann::json& config);
 // Tells a config.json's architecture, or "" if it does not say. It throws for a foreign one.
 using Recogniser = std::function<std::string(const nlohmann::json& config)>;
 
-// The config of `from` under the spec's own keys; sets the architecture. Weights that come without
-// a usable config take that of the folder `stand_in`, if one is given.
+// The config of `from` under the spec's own keys; sets the architecture. A file of weights without
+// a usable config takes that of the folder `stand_in`, if one is given.
 absl::StatusOr<nlohmann::json> ResolveConfig(v1::Model& spec, const v1::Model* resumed,
                                              const std::string& key, const Recogniser& recognise,
                                              const std::string& stand_in = "");
