@@ -61,7 +61,7 @@ def assert_agree(actual, expected):
         measure = name.replace("k.bias", "q.bias").replace("k.conv.bias", "q.conv.bias")
         assert actual[name].shape == wanted.shape, name
         error = (actual[name] - wanted).abs().max()
-        assert error <= TOLERANCE * expected[measure].abs().max(), name
+        assert error <= TOLERANCE * expected.get(measure, wanted).abs().max(), name
 
 
 def assert_same_distribution(name, tensor, expected):
