@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include <absl/log/check.h>
+#include <absl/strings/str_split.h>
 
 #include "common/spec_loader.h"
 #include "common/spec_rules.h"
@@ -115,6 +116,14 @@ absl::Status Run(std::string_view target, std::string_view input) {
   if (target == "spec") return LoadSpec(Write("job.yaml", input));
   if (target == "tokenizer") return Tokenize(Write("tokenizer.json", input));
   if (target == "spiece") return Tokenize(Write("spiece.model", input));
+  if (target == "clip") {  // A line for each of the first two files.
+    const std::vector<std::string_view> files = absl::StrSplit(input, absl::MaxSplits('\n', 2));
+    Write("tokenizer_config.json", files.size() > 1 ? files[1] : "{}");
+    Write("merges.txt", files.size() > 2 ? files[2] : "");
+    const absl::Status verdict = Tokenize(Write("vocab.json", files[0]));
+    Write("tokenizer_config.json", "{}");  // The other tokenisers would read it.
+    return verdict;
+  }
   if (target == "prompt") {
     CheckUtf8(text::CleanPrompt(input));
     return absl::OkStatus();

@@ -1,6 +1,6 @@
 // Reads a JSON list of texts from standard input, and prints a JSON answer.
 //   text_probe clean: the cleaned texts.
-//   text_probe TOKENIZER_FILE MAX_TOKENS: their `ids`, and the `vocabulary_size`.
+//   text_probe TOKENIZER_FILE MAX_TOKENS: their `ids`, the `vocabulary_size` and any `padding_id`.
 #include <iostream>
 
 #include <absl/log/check.h>
@@ -20,6 +20,7 @@ int main(int argc, char** argv) {
     CHECK_EQ(argc, 3);
     const text::Tokenizer tokenizer = test::Must(text::Tokenizer::Read(argv[1]));
     answer["vocabulary_size"] = tokenizer.vocabulary_size();
+    if (const auto id = tokenizer.padding_id()) answer["padding_id"] = *id;
     for (const std::string& text : texts) {
       answer["ids"].push_back(tokenizer.Encode(text, std::stoi(argv[2])));
     }

@@ -1,11 +1,27 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 namespace vtrain::text {
+
+struct TokenHash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+
+// Not Abseil's map: its layout in the fuzzers' build differs from that in its library.
+using TokenIds = std::unordered_map<std::string, int64_t, TokenHash, std::equal_to<>>;
+
+inline std::optional<int64_t> IdIn(const TokenIds& ids, std::string_view token) {
+  const auto found = ids.find(token);
+  if (found == ids.end()) return std::nullopt;
+  return found->second;
+}
 
 // A vocabulary, and the way to spell a word with it.
 class Model {

@@ -32,6 +32,17 @@ std::vector<Node> Node::Items() const {
   return items;
 }
 
+std::vector<std::pair<std::string, Node>> Node::Entries() const {
+  Expect(value_->is_object(), "an object");
+  std::vector<std::pair<std::string, Node>> entries;
+  entries.reserve(value_->size());
+  for (const auto& item : value_->items()) {
+    entries.emplace_back(item.key(),
+                         Node(item.value(), absl::StrCat(place_, ".", item.key()), depth_ + 1));
+  }
+  return entries;
+}
+
 const std::string& Node::Text() const {
   Expect(value_->is_string(), "text");
   return value_->get_ref<const std::string&>();

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <nlohmann/json.hpp>
@@ -19,8 +20,11 @@ class Node {
   // An absent key gives null.
   Node operator[](const std::string& key) const;
   std::vector<Node> Items() const;
+  std::vector<std::pair<std::string, Node>> Entries() const;
 
   bool is_null() const { return value_->is_null(); }
+  bool is_text() const { return value_->is_string(); }
+  bool is_list() const { return value_->is_array(); }
   const std::string& Text() const;
   std::string TextOr(const std::string& absent) const { return is_null() ? absent : Text(); }
   bool FlagOr(bool absent) const;

@@ -1,13 +1,11 @@
 #include "worker/text/normalizer.h"
 
-#include <memory>
 #include <utility>
 
 #include <absl/strings/escaping.h>
-#include <absl/strings/str_cat.h>
-#include <unicode/regex.h>
 
 #include "worker/text/character_map.h"
+#include "worker/text/pattern.h"
 #include "worker/text/unicode.h"
 
 namespace vtrain::text {
@@ -39,32 +37,16 @@ Normalizer ReadStrip(const Node& node) {
 }
 
 Normalizer ReadReplace(const Node& node) {
-  const bool literal = node["pattern"]["Regex"].is_null();
-  const Node source = node["pattern"][literal ? "String" : "Regex"];
-  UErrorCode error = U_ZERO_ERROR;
-  const std::shared_ptr<const icu::RegexPattern> pattern(icu::RegexPattern::compile(
-      icu::UnicodeString::fromUTF8(source.Text()),
-      literal ? UREGEX_LITERAL : UREGEX_MULTILINE | UREGEX_UNIX_LINES, error));
-  if (U_FAILURE(error)) throw source.Error(absl::StrCat("is not valid: ", u_errorName(error)));
-  const std::string too_slow =
-      source.Error("the tokeniser's pattern takes too long to match").what();
-  return [pattern, too_slow, content = node["content"].Text()](Span& span) {
-    constexpr int32_t kTimeLimit = 2000;  // In ICU's steps, which are not quite milliseconds.
-    const auto text = icu::UnicodeString::fromUTF8(span.text);
-    UErrorCode failure = U_ZERO_ERROR;
-    const std::unique_ptr<icu::RegexMatcher> matcher(pattern->matcher(text, failure));
-    if (U_FAILURE(failure)) throw std::bad_alloc();
-    matcher->setTimeLimit(kTimeLimit, failure);
-    span.text.clear();
-    int32_t done = 0;
-    while (matcher->find(failure)) {
-      text.tempSubStringBetween(done, matcher->start(failure)).toUTF8String(span.text);
-      span.text += content;
-      done = matcher->end(failure);
+  return [pattern = Pattern(node["pattern"]), content = node["content"].Text()](Span& span) {
+    const std::string text = std::exchange(span.text, {});
+    size_t done = 0;
+    for (const std::string_view match : pattern.Matches(text)) {
+      const size_t start = match.data() - text.data();
+      span.text.append(text, done, start - done).append(content);
+      done = start + match.size();
       if (span.text.empty() && done > 0) span.opens_caption = false;
     }
-    if (U_FAILURE(failure)) throw std::runtime_error(too_slow);
-    text.tempSubStringBetween(done).toUTF8String(span.text);
+    span.text.append(text, done);
   };
 }
 
@@ -81,11 +63,13 @@ Normalizer ReadNormalizer(const Node& node) {
   if (type == "Precompiled") return ReadPrecompiled(node);
   if (type == "Strip") return ReadStrip(node);
   if (type == "Replace") return ReadReplace(node);
+  if (type == "Lowercase") return [](Span& span) { span.text = Lowercase(span.text); };
   if (type == "NFC") return ToForm(Form::kNfc);
   if (type == "NFD") return ToForm(Form::kNfd);
   if (type == "NFKC") return ToForm(Form::kNfkc);
   if (type == "NFKD") return ToForm(Form::kNfkd);
-  throw node["type"].Unsupported("Precompiled, Replace, Strip, NFC, NFD, NFKC, NFKD and Sequence");
+  throw node["type"].Unsupported(
+      "Precompiled, Replace, Strip, Lowercase, NFC, NFD, NFKC, NFKD and Sequence");
 }
 
 }  // namespace vtrain::text

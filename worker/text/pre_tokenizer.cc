@@ -1,10 +1,12 @@
 #include "worker/text/pre_tokenizer.h"
 
+#include <array>
 #include <utility>
 
 #include <absl/strings/str_replace.h>
 
 #include "common/text.h"
+#include "worker/text/pattern.h"
 #include "worker/text/unicode.h"
 
 namespace vtrain::text {
@@ -21,6 +23,8 @@ PreTokenizer ReadSequence(const Node& node) {
     words.insert(words.end(), parts.begin(), parts.end());
   };
 }
+
+void KeepWhole(const Span& span, std::vector<Span>& words) { words.push_back(span); }
 
 void SplitAtWhitespace(const Span& span, std::vector<Span>& words) {
   for (std::string_view rest = TrimStart(span.text); !rest.empty();) {
@@ -57,17 +61,74 @@ PreTokenizer ReadMetaspace(const Node& node) {
   };
 }
 
+// Cuts at both ends of each match.
+PreTokenizer SplitAt(Pattern pattern, bool keeps_matches, bool keeps_rest) {
+  return [=, pattern = std::move(pattern)](const Span& span, std::vector<Span>& words) {
+    const auto add = [&](std::string_view part, bool kept) {
+      if (kept && !part.empty()) words.push_back(span.Part(part));
+    };
+    std::string_view rest = span.text;
+    for (const std::string_view match : pattern.Matches(span.text)) {
+      const size_t start = match.data() - rest.data();
+      add(rest.substr(0, start), keeps_rest);
+      add(match, keeps_matches);
+      rest.remove_prefix(start + match.size());
+    }
+    add(rest, keeps_rest);
+  };
+}
+
+PreTokenizer ReadSplit(const Node& node) {
+  const Node behavior = node["behavior"];
+  const bool isolates = behavior.Text() == "Isolated", inverts = node["invert"].FlagOr(false);
+  if (!isolates && behavior.Text() != "Removed") throw behavior.Unsupported("Isolated and Removed");
+  return SplitAt(Pattern(node["pattern"]), isolates || inverts, isolates || !inverts);
+}
+
+// A byte that is a visible character of Latin-1 stands for itself. The others take the characters
+// from U+0100 on.
+constexpr std::array<char32_t, 256> kCharacterOfByte = [] {
+  std::array<char32_t, 256> characters{};
+  char32_t spare = 0x100;
+  for (char32_t byte = 0; byte < characters.size(); ++byte) {
+    const bool visible = (byte > ' ' && byte < 0x7f) || (byte > 0xa0 && byte != 0xad);
+    characters[byte] = visible ? byte : spare++;
+  }
+  return characters;
+}();
+
+// Writes each byte as a character, after cutting words as GPT-2 does.
+PreTokenizer ReadByteLevel(const Node& node) {
+  const nlohmann::json gpt2{
+      {"Regex", R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)"}};
+  PreTokenizer split = KeepWhole;
+  if (node["use_regex"].FlagOr(true)) {
+    split = SplitAt(Pattern(Node(gpt2)), /*keeps_matches=*/true, /*keeps_rest=*/true);
+  }
+  return [split, prepends = node["add_prefix_space"].FlagOr(true)](Span span,
+                                                                   std::vector<Span>& words) {
+    if (prepends && !span.text.starts_with(' ')) span.text.insert(0, " ");
+    const size_t first = words.size();
+    split(span, words);
+    for (size_t i = first; i < words.size(); ++i) {
+      for (const unsigned char byte : std::exchange(words[i].text, {})) {
+        AppendUtf8(kCharacterOfByte[byte], words[i].text);
+      }
+    }
+  };
+}
+
 }  // namespace
 
 PreTokenizer ReadPreTokenizer(const Node& node) {
-  if (node.is_null()) {
-    return [](const Span& span, std::vector<Span>& words) { words.push_back(span); };
-  }
+  if (node.is_null()) return KeepWhole;
   const std::string type = node["type"].Text();
   if (type == "Sequence") return ReadSequence(node);
   if (type == "WhitespaceSplit") return SplitAtWhitespace;
   if (type == "Metaspace") return ReadMetaspace(node);
-  throw node["type"].Unsupported("Metaspace, WhitespaceSplit and Sequence");
+  if (type == "Split") return ReadSplit(node);
+  if (type == "ByteLevel") return ReadByteLevel(node);
+  throw node["type"].Unsupported("ByteLevel, Metaspace, Split, WhitespaceSplit and Sequence");
 }
 
 }  // namespace vtrain::text

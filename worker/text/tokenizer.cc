@@ -1,14 +1,14 @@
 #include "worker/text/tokenizer.h"
 
 #include <algorithm>
-#include <map>
 #include <string>
 #include <utility>
 
-#include "common/file_descriptor.h"
 #include "common/status.h"
-#include "common/text.h"
 #include "worker/text/added_tokens.h"
+#include "worker/text/bpe.h"
+#include "worker/text/clip_files.h"
+#include "worker/text/files.h"
 #include "worker/text/normalizer.h"
 #include "worker/text/pre_tokenizer.h"
 #include "worker/text/sentence_piece.h"
@@ -18,40 +18,45 @@
 namespace vtrain::text {
 namespace {
 
-absl::StatusOr<nlohmann::json> ParseJson(std::string_view bytes) try {
-  return nlohmann::json::parse(bytes);
-} catch (const nlohmann::json::exception& error) {
-  constexpr size_t kShown = 200;  // The message quotes the last token, however long.
-  return Damaged("is not JSON: ", Printable(std::string_view(error.what()).substr(0, kShown)));
-}
-
 // spiece.model does not say how many sentinel tokens T5 adds to it.
 absl::StatusOr<int64_t> ReadExtraIds(const std::filesystem::path& config) try {
   constexpr int64_t kUsual = 100, kLimit = 100000;
-  std::error_code ignored;
-  if (!std::filesystem::exists(config, ignored)) return kUsual;
-  VT_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(config));
-  VT_ASSIGN_OR_RETURN(const nlohmann::json document, About(config.native(), ParseJson(bytes)));
+  VT_ASSIGN_OR_RETURN(const nlohmann::json document, ReadOptionalObject(config));
   const Node count = Node(document)["extra_ids"];
   return count.is_null() ? kUsual : count.Index(kLimit);
 } catch (const std::invalid_argument& error) {
   return Invalid(config.native(), ": ", error.what());
 }
 
-absl::StatusOr<nlohmann::json> ReadDocument(const std::filesystem::path& file) {
-  VT_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(file));
-  if (bytes.starts_with("version https://git-lfs")) {
-    return Invalid(file.native(), ": is a Git LFS pointer; fetch the file with `git lfs pull`");
+// The first files did not name the type.
+bool IsBpe(const Node& model) {
+  const std::string type = model["type"].TextOr(model["merges"].is_null() ? "Unigram" : "BPE");
+  if (type != "BPE" && type != "Unigram") throw model["type"].Unsupported("BPE and Unigram");
+  return type == "BPE";
+}
+
+// transformers pads with the token that the settings name, and seldom saves it in the file.
+absl::StatusOr<nlohmann::json> ReadWithPadding(const std::filesystem::path& file) {
+  VT_ASSIGN_OR_RETURN(nlohmann::json document, ReadJson(file));
+  if (!IsBpe(Node(document)["model"])) return document;
+  VT_ASSIGN_OR_RETURN(const nlohmann::json settings, ReadSettings(file.parent_path()));
+  if (const Node token = Node(settings)["pad_token"]; !token.is_null()) {
+    document["padding"] = {{"pad_token", TokenText(token)}};
   }
-  if (file.extension() == ".json") return About(file.native(), ParseJson(bytes));
+  return document;
+}
+
+absl::StatusOr<nlohmann::json> ReadDocument(const std::filesystem::path& file) {
+  if (file.filename() == "vocab.json") return FromClipFiles(file);
+  if (file.extension() == ".json") return ReadWithPadding(file);
+  VT_ASSIGN_OR_RETURN(const std::string bytes, ReadTokenizerFile(file));
   VT_ASSIGN_OR_RETURN(const int64_t extra_ids,
                       ReadExtraIds(file.parent_path() / "tokenizer_config.json"));
   return About(file.native(), FromSentencePiece(bytes, extra_ids));
 }
 
 std::unique_ptr<const Model> ReadModel(const Node& node) {
-  // The first files did not name the type.
-  if (node["type"].TextOr("Unigram") != "Unigram") throw node["type"].Unsupported("Unigram");
+  if (IsBpe(node)) return std::make_unique<Bpe>(node);
   return std::make_unique<Unigram>(node);
 }
 
@@ -60,8 +65,10 @@ std::unique_ptr<const Model> ReadModel(const Node& node) {
 struct Tokenizer::Stages {
   explicit Stages(const Node& document);
   void ReadAddedTokens(const Node& list);
+  void ReadPostProcessor(const Node& node);
   void ReadTemplate(const Node& node);
   void ReadTruncation(const Node& node);
+  void ReadPadding(const Node& node);
 
   std::unique_ptr<const Model> model;
   int64_t size;
@@ -69,7 +76,9 @@ struct Tokenizer::Stages {
   PreTokenizer split;
   // Those that are looked for before the normaliser, and after it.
   AddedTokens raw_tokens, normalized_tokens;
+  TokenIds added_ids;
   std::vector<int64_t> opening, closing;
+  std::optional<int64_t> padding;
   bool cuts_start = false;
 };
 
@@ -79,19 +88,23 @@ Tokenizer::Stages::Stages(const Node& document)
       normalize(ReadNormalizer(document["normalizer"])),
       split(ReadPreTokenizer(document["pre_tokenizer"])) {
   ReadAddedTokens(document["added_tokens"]);
-  ReadTemplate(document["post_processor"]);
+  if (const Node node = document["post_processor"]; !node.is_null()) {
+    ReadPostProcessor(node);
+  } else if (!IsBpe(document["model"])) {
+    throw node.Error("is missing, so captions would have no end token");
+  }
   ReadTruncation(document["truncation"]);
+  ReadPadding(document["padding"]);
 }
 
 // As in `tokenizers`, the ids follow from the vocabulary and the order, whatever the list says.
 void Tokenizer::Stages::ReadAddedTokens(const Node& list) {
   if (list.is_null()) return;
-  std::map<std::string, int64_t> ids;
   for (const Node& item : list.Items()) {
     Span content{item["content"].Text()};
     if (content.text.empty()) continue;
     const int64_t id =
-        ids.emplace(content.text, model->Find(content.text).value_or(size)).first->second;
+        added_ids.emplace(content.text, model->Find(content.text).value_or(size)).first->second;
     size = std::max(size, id + 1);
     const bool normalized = item["normalized"].FlagOr(false);
     if (normalized) normalize(content);
@@ -104,11 +117,24 @@ void Tokenizer::Stages::ReadAddedTokens(const Node& list) {
   }
 }
 
-void Tokenizer::Stages::ReadTemplate(const Node& node) {
-  if (node.is_null()) throw node.Error("is missing, so captions would have no end token");
-  if (node["type"].Text() != "TemplateProcessing") {
-    throw node["type"].Unsupported("TemplateProcessing");
+void Tokenizer::Stages::ReadPostProcessor(const Node& node) {
+  const auto id_of = [&](const Node& token) {
+    const std::vector<Node> pair = token.Items();
+    if (pair.size() != 2) throw token.Error("expected a token and its id");
+    return pair[1].Index(size);
+  };
+  const std::string type = node["type"].Text();
+  if (type == "TemplateProcessing") {
+    ReadTemplate(node);
+  } else if (type == "RobertaProcessing") {
+    opening = {id_of(node["cls"])};
+    closing = {id_of(node["sep"])};
+  } else if (type != "ByteLevel") {  // Which changes only offsets.
+    throw node["type"].Unsupported("TemplateProcessing, RobertaProcessing and ByteLevel");
   }
+}
+
+void Tokenizer::Stages::ReadTemplate(const Node& node) {
   int captions = 0;
   for (const Node& item : node["single"].Items()) {
     if (!item["Sequence"].is_null()) {
@@ -128,6 +154,17 @@ void Tokenizer::Stages::ReadTruncation(const Node& node) {
   const std::string side = node["direction"].TextOr("Right");
   if (side != "Left" && side != "Right") throw node["direction"].Unsupported("Left and Right");
   cuts_start = side == "Left";
+}
+
+void Tokenizer::Stages::ReadPadding(const Node& node) {
+  if (node.is_null()) return;
+  if (!node["pad_id"].is_null()) {
+    padding = node["pad_id"].Index(size);
+    return;
+  }
+  const std::string token = node["pad_token"].Text();
+  padding = added_ids.contains(token) ? added_ids[token] : model->Find(token);
+  if (!padding) throw node["pad_token"].Error("'" + token + "' is not in the vocabulary");
 }
 
 absl::StatusOr<Tokenizer> Tokenizer::Read(const std::filesystem::path& file) try {
@@ -161,5 +198,7 @@ std::vector<int64_t> Tokenizer::Encode(std::string_view text, int64_t max_tokens
 }
 
 int64_t Tokenizer::vocabulary_size() const { return stages_->size; }
+
+std::optional<int64_t> Tokenizer::padding_id() const { return stages_->padding; }
 
 }  // namespace vtrain::text

@@ -57,6 +57,15 @@ char32_t LastCharacter(std::string_view text) {
   return FirstCharacter(text.substr(LastCharacterStart(text))).code;
 }
 
+std::string Lowercase(std::string_view text) {
+  std::string lower;
+  for (const char32_t code : CodePoints(text)) {
+    AppendUtf8(u_tolower(code), lower);
+    if (code == U'İ') AppendUtf8(U'\u0307', lower);  // The only one that becomes two.
+  }
+  return lower;
+}
+
 std::string InForm(Form form, std::string_view text) {
   const bool compatible = form == Form::kNfkc || form == Form::kNfkd;
   const bool composed = form == Form::kNfc || form == Form::kNfkc;

@@ -19,6 +19,9 @@ std::string_view TrimEnd(std::string_view text);
 // `text` is not empty.
 char32_t LastCharacter(std::string_view text);
 
+// Character by character, so that a word's last sigma is like any other.
+std::string Lowercase(std::string_view text);
+
 enum class Form { kNfc, kNfd, kNfkc, kNfkd };
 std::string InForm(Form form, std::string_view text);
 

@@ -24,11 +24,7 @@ Unigram::Unigram(const Node& node) : byte_fallback_(node["byte_fallback"].FlagOr
   unknown_score_ = std::ranges::min(scores_) - kUnknownPenalty;
 }
 
-std::optional<int64_t> Unigram::Find(std::string_view token) const {
-  const auto found = ids_.find(token);
-  if (found == ids_.end()) return std::nullopt;
-  return found->second;
-}
+std::optional<int64_t> Unigram::Find(std::string_view token) const { return IdIn(ids_, token); }
 
 std::vector<Unigram::Piece> Unigram::BestEndings(std::string_view word) const {
   const auto after = [&](size_t offset) {

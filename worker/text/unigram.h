@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "worker/text/model.h"
@@ -26,16 +23,11 @@ class Unigram final : public Model {
     double total = 0;  // With all pieces before it.
   };
 
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-
   // For each byte offset, the last piece of the best spelling that ends there.
   std::vector<Piece> BestEndings(std::string_view word) const;
   void EncodeUnknown(std::string_view run, std::vector<int64_t>& ids) const;
 
-  // Not Abseil's map: its layout in the fuzzers' build differs from that in its library.
-  std::unordered_map<std::string, int64_t, Hash, std::equal_to<>> ids_;
+  TokenIds ids_;
   std::vector<double> scores_;
   size_t longest_ = 0;
   int64_t unknown_id_;

@@ -37,6 +37,13 @@ class TokenizerTest : public testing::Test {
     return Read("tokenizer.json", document.dump());
   }
 
+  absl::StatusOr<Tokenizer> ReadBpe(std::string_view patch) {
+    json document = json::parse(R"({"model": {"vocab": {"a": 0, "b": 1, "aa": 2, "ab": 3},
+                                              "merges": ["a b", ["a", "a"]]}})");
+    document.merge_patch(json::parse(patch));
+    return Read("tokenizer.json", document.dump());
+  }
+
   test::TemporaryFolder folder_;
 };
 
@@ -54,7 +61,8 @@ TEST_F(TokenizerTest, TakesBytesThatAreNotUtf8) {
 
 TEST_F(TokenizerTest, NamesThePlaceOfWhatItRefuses) {
   for (const auto& [patch, message] : std::map<const char*, const char*>{
-           {R"({"model": {"type": "BPE"}})", "tokenizer.json: model.type: 'BPE' is not supported"},
+           {R"({"model": {"type": "WordPiece"}})",
+            "tokenizer.json: model.type: 'WordPiece' is not supported"},
            {R"({"model": null})", "model: expected an object, but found nothing"},
            {R"({"model": {"vocab": []}})", "model.vocab: is empty"},
            {R"({"model": {"vocab": [["a", "b"]]}})", "model.vocab[0][1]: expected a number"},
@@ -65,13 +73,52 @@ TEST_F(TokenizerTest, NamesThePlaceOfWhatItRefuses) {
             "normalizer.precompiled_charsmap: is cut short"},
            {R"({"normalizer": {"type": "Replace", "pattern": {"Regex": "("}, "content": ""}})",
             "normalizer.pattern.Regex: is not valid"},
-           {R"({"pre_tokenizer": {"type": "ByteLevel"}})", "'ByteLevel' is not supported"},
+           {R"({"pre_tokenizer": {"type": "Digits"}})", "'Digits' is not supported"},
            {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": ""}})", "one character"},
            {R"({"post_processor": null})", "post_processor: is missing"},
            {R"({"post_processor": {"special_tokens": {"</s>": {"ids": [5]}}}})",
             "ids[0]: must be from 0 to 4"}}) {
     EXPECT_TRUE(FailsWith(ReadPatched(patch), message));
   }
+}
+
+TEST_F(TokenizerTest, MergesByRankAndThenFromTheLeft) {
+  const Tokenizer tokenizer = Must(ReadBpe("{}"));
+  EXPECT_THAT(tokenizer.Encode("aab", 9), ElementsAre(0, 3));
+  EXPECT_THAT(tokenizer.Encode("aaa", 9), ElementsAre(2, 0));
+  EXPECT_THAT(tokenizer.Encode("?", 9), ElementsAre());
+  EXPECT_EQ(tokenizer.padding_id(), std::nullopt);
+}
+
+TEST_F(TokenizerTest, NamesWhatIsWrongWithABpeModel) {
+  for (const auto& [patch, message] : std::map<const char*, const char*>{
+           {R"({"model": {"merges": ["b a"]}})", "model.merges[0]: 'ba' is not in the vocabulary"},
+           {R"({"model": {"merges": ["a"]}})", "model.merges[0]: expected two tokens"},
+           {R"({"model": {"vocab": {"a": 4}}})", "model.vocab.a: must be from 0 to 3"},
+           {R"({"model": {"unk_token": "?"}})", "model.unk_token: '?' is not in"},
+           {R"({"model": {"dropout": 0.1}})", "model.dropout: is not supported"},
+           {R"({"model": {"byte_fallback": true}})", "model.byte_fallback: is not supported"},
+           {R"({"model": {"continuing_subword_prefix": "##"}})", "'##' is not supported"},
+           {R"({"pre_tokenizer": {"type": "Split", "behavior": "Contiguous"}})",
+            "pre_tokenizer.behavior: 'Contiguous' is not supported"},
+           {R"({"post_processor": {"type": "RobertaProcessing", "cls": ["a"]}})",
+            "post_processor.cls: expected a token and its id"},
+           {R"({"padding": {"pad_token": "?"}})", "padding.pad_token: '?' is not in"}}) {
+    EXPECT_TRUE(FailsWith(ReadBpe(patch), message));
+  }
+}
+
+TEST_F(TokenizerTest, TakesAVocabularyWithMergesOnlyAsClips) {
+  constexpr char kClips[] = R"({"<|startoftext|>": 0, "<|endoftext|>": 1, "a</w>": 2})";
+  EXPECT_TRUE(FailsWith(Read("vocab.json", kClips), "merges.txt"));
+  std::ofstream(folder_.path() / "merges.txt") << "#version: 0.2\r\n";
+  const Tokenizer tokenizer = Must(Read("vocab.json", kClips));
+  EXPECT_THAT(tokenizer.Encode("A a a", 4), ElementsAre(0, 2, 2, 1));
+  EXPECT_EQ(tokenizer.padding_id(), 1);
+  EXPECT_TRUE(FailsWith(Read("vocab.json", R"({"a": 0})"), "which must be CLIP's"));
+  std::ofstream(folder_.path() / "tokenizer_config.json")
+      << R"({"tokenizer_class": "Qwen2Tokenizer"})";
+  EXPECT_TRUE(FailsWith(Read("vocab.json", kClips), "'Qwen2Tokenizer' is not supported"));
 }
 
 TEST_F(TokenizerTest, RefusesFilesOfOtherKinds) {
