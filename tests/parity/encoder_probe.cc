@@ -1,8 +1,10 @@
 // Drives a condition encoder. In the working folder, it reads `config` (JSON), `weights` and
 // `inputs`, and writes `result` (safetensors).
-//   encoder_probe t5|umt5|clip float|bfloat16: outputs, and the gradients along `direction`.
-//   encoder_probe t5|umt5|clip count: prints the number of parameters.
+//   encoder_probe MODEL float|bfloat16: outputs, and the gradients along `direction`.
+//   encoder_probe MODEL count|shapes: prints the number of parameters, or their shapes as JSON.
+//   encoder_probe open_clip from|to: the inputs, renamed.
 //   encoder_probe preprocess: each of the inputs, as CLIP takes it.
+// MODEL is t5, umt5, clip, clip_projected or clip_text.
 #include <fstream>
 #include <iostream>
 
@@ -11,7 +13,10 @@
 #include "tests/support/must.h"
 #include "worker/checkpoint/safetensors.h"
 #include "worker/checkpoint/tensor_match.h"
+#include "worker/models/clip/open_clip.h"
 #include "worker/models/clip/preprocessor.h"
+#include "worker/models/clip/projected_vision.h"
+#include "worker/models/clip/text.h"
 #include "worker/models/clip/vision.h"
 #include "worker/models/t5/encoder.h"
 
@@ -35,6 +40,16 @@ at::Tensor Forward(const models::clip::Vision& model, const NamedTensors& inputs
   return model.HiddenStates(inputs.at("pixels"), inputs.at("skipped").item<int64_t>());
 }
 
+// The pooled embedding, and then each token's.
+at::Tensor Forward(const models::clip::ProjectedVision& model, const NamedTensors& inputs) {
+  const at::Tensor& pixels = inputs.at("pixels");
+  return at::cat({model.Embedding(pixels).unsqueeze(1), model.Project(model.Tokens(pixels))}, 1);
+}
+
+at::Tensor Forward(const models::clip::Text& model, const NamedTensors& inputs) {
+  return model.Encode(inputs.at("ids"), inputs.at("skipped").item<int64_t>());
+}
+
 template <typename Model>
 void Run(Model model, std::string_view mode) {
   checkpoint::NamedShapes shapes;
@@ -43,8 +58,8 @@ void Run(Model model, std::string_view mode) {
     shapes[named.name] = named.parameter->shape;
     count += named.parameter->size();
   }
-  if (mode == "count") {
-    std::cout << count;
+  if (mode == "count" || mode == "shapes") {
+    std::cout << (mode == "count" ? nlohmann::json(count) : nlohmann::json(shapes));
     return;
   }
   const NamedTensors weights = model.Import(Read("weights")), inputs = Read("inputs");
@@ -81,6 +96,13 @@ int main(int argc, char** argv) try {
   // Each is built from its own Config(), which thus has to keep all that matters.
   if (const std::string_view name = argv[1]; name == "clip") {
     Run(models::clip::Vision(models::clip::Vision(config).Config()), argv[2]);
+  } else if (name == "clip_projected") {
+    Run(models::clip::ProjectedVision(models::clip::ProjectedVision(config).Config()), argv[2]);
+  } else if (name == "clip_text") {
+    Run(models::clip::Text(models::clip::Text(config).Config()), argv[2]);
+  } else if (name == "open_clip") {
+    const bool to = std::string_view(argv[2]) == "to";
+    Write((to ? models::clip::ToOpenClip : models::clip::FromOpenClip)(Read("inputs")));
   } else {
     const bool umt5 = name == "umt5";
     Run(models::t5::Encoder(models::t5::Encoder(config, umt5).Config(), umt5), argv[2]);

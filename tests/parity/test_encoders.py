@@ -41,11 +41,11 @@ def publish(model, folder):
     return model.eval()
 
 
-def assert_parity(build, folder, architecture, model, inputs, output):
+def assert_parity(build, folder, architecture, model, inputs, output, prefix="vision_model."):
     direction = noise("direction", output.shape).float()
     output.backward(direction)
     expected = {"output": output} | {
-        "gradient/" + name.removeprefix("vision_model."): parameter.grad
+        "gradient/" + name.removeprefix(prefix): parameter.grad
         for name, parameter in model.named_parameters()
         if parameter.grad is not None
     }

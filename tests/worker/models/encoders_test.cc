@@ -2,7 +2,10 @@
 
 #include "tests/support/tensors.h"
 #include "tests/worker/models/tiny_encoders.h"
+#include "worker/models/clip/open_clip.h"
 #include "worker/models/clip/preprocessor.h"
+#include "worker/models/clip/projected_vision.h"
+#include "worker/models/clip/text.h"
 #include "worker/models/clip/vision.h"
 #include "worker/models/t5/encoder.h"
 
@@ -69,7 +72,12 @@ TEST(Encoders, ClipRefusesABadConfigByItsKey) {
            {R"({"patch_size": 15})", "patch_size: must divide"},
            {R"({"hidden_act": "tanh"})", "hidden_act: must be one of"}}) {
     EXPECT_THAT(Refusal<clip::Vision>(config), StartsWith(message));
+    EXPECT_THAT(Refusal<clip::ProjectedVision>(config), StartsWith(message));
   }
+  EXPECT_THAT(Refusal<clip::ProjectedVision>(R"({"projection_dim": 0})"),
+              StartsWith("projection_dim: expected"));
+  EXPECT_THAT(Refusal<clip::Text>(R"({"model_type": "clip_vision_model"})"),
+              StartsWith("model_type: must be"));
 }
 
 TEST(Encoders, ThePreprocessorRefusesWhatGivesNoFixedSquare) {
@@ -111,6 +119,21 @@ TEST(Encoders, ClipNamesAnImageOfTheWrongSize) {
   test::Materialize(model, at::kCPU);
   EXPECT_THAT([&] { model.HiddenStates(at::zeros({1, 12, 12, 3}), 1); },
               ThrowsMessage<c10::Error>(HasSubstr("takes RGB images of 8x8")));
+}
+
+TEST(Encoders, ClipNamesATextThatIsTooLong) {
+  clip::Text model(TinyClipText());
+  test::Materialize(model, at::kCPU);
+  EXPECT_THAT([&] { model.Encode(at::zeros({1, 11}, at::kLong), 0); },
+              ThrowsMessage<c10::Error>(HasSubstr("at most 10 tokens")));
+}
+
+TEST(Encoders, OpenClipsNamesLoseNothingThatDoesNotFit) {
+  const at::Tensor x = at::zeros(4);
+  const std::string query = "text_model.encoder.layers.0.self_attn.q_proj.bias";
+  EXPECT_THAT(clip::ToOpenClip({{query, x}}), ElementsAre(Key(query)));
+  EXPECT_THAT([&] { clip::FromOpenClip({{"transformer.resblocks.0.attn.in_proj_bias", x}}); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("in_proj_bias: does not split")));
 }
 
 }  // namespace

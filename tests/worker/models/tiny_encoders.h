@@ -14,4 +14,9 @@ inline nlohmann::json TinyClip() {
           {"num_attention_heads", 2}, {"image_size", 8},         {"patch_size", 4}};
 }
 
+inline nlohmann::json TinyClipText() {
+  return {{"hidden_size", 16},        {"intermediate_size", 20}, {"num_hidden_layers", 2},
+          {"num_attention_heads", 2}, {"vocab_size", 20},        {"max_position_embeddings", 10}};
+}
+
 }  // namespace vtrain::models

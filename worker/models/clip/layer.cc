@@ -6,6 +6,7 @@ namespace vtrain::models::clip {
 
 Layer::Layer(const LayerConfig& config)
     : heads_(config.num_attention_heads),
+      causal_(config.causal),
       activation_(ActivationNamed("hidden_act", config.hidden_act)),
       attention_norm_(Add<LayerNorm>("layer_norm1", config)),
       query_(Add<nn::Linear>("self_attn.q_proj", config.hidden_size, config.hidden_size)),
@@ -18,9 +19,9 @@ Layer::Layer(const LayerConfig& config)
 
 nn::Tensors Layer::Forward(const nn::Tensors& inputs) const {
   const at::Tensor normed = attention_norm_(inputs[0]);
-  const at::Tensor mixed = at::scaled_dot_product_attention(SplitHeads(query_(normed), heads_),
-                                                            SplitHeads(key_(normed), heads_),
-                                                            SplitHeads(value_(normed), heads_));
+  const at::Tensor mixed = at::scaled_dot_product_attention(
+      SplitHeads(query_(normed), heads_), SplitHeads(key_(normed), heads_),
+      SplitHeads(value_(normed), heads_), /*attn_mask=*/{}, /*dropout_p=*/0, causal_);
   const at::Tensor x = inputs[0] + out_(JoinHeads(mixed));
   return {x + down_(activation_(up_(feed_forward_norm_(x))))};
 }

@@ -19,6 +19,8 @@ struct LayerConfig {
   int64_t num_attention_heads = 12;
   std::string hidden_act = "quick_gelu";
   double layer_norm_eps = 1e-5;
+  // Not a key: a text's token sees no later one.
+  bool causal = false;
 };
 
 class LayerNorm final : public nn::AffineNorm {
@@ -42,6 +44,7 @@ class Layer : public nn::Block {
   nn::Tensors Forward(const nn::Tensors& inputs) const override;
 
   int64_t heads_;
+  bool causal_;
   Activation activation_;
   LayerNorm& attention_norm_;
   nn::Linear &query_, &key_, &value_, &out_;

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <string>
-#include <vector>
 
 #include <ATen/ATen.h>
 #include <nlohmann/json.hpp>
@@ -12,6 +11,8 @@
 #include "worker/nn/module.h"
 
 namespace vtrain::models::clip {
+
+class Layers;
 
 // transformers' CLIPVisionModel up to its hidden states: without the pooled output.
 class Vision : public nn::Module {
@@ -36,7 +37,7 @@ class Vision : public nn::Module {
   VisionConfig config_;
   nn::Parameter &patch_embedding_, &class_embedding_, &position_embedding_;
   LayerNorm& first_norm_;
-  std::vector<const Layer*> layers_;
+  Layers& layers_;
 };
 
 }  // namespace vtrain::models::clip

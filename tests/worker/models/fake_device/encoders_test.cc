@@ -3,6 +3,8 @@
 #include "tests/support/fake_device.h"
 #include "tests/support/tensors.h"
 #include "tests/worker/models/tiny_encoders.h"
+#include "worker/models/clip/projected_vision.h"
+#include "worker/models/clip/text.h"
 #include "worker/models/clip/vision.h"
 #include "worker/models/t5/encoder.h"
 
@@ -35,6 +37,18 @@ TEST(Encoders, ClipStaysOnItsDevice) {
   clip::Vision model(TinyClip());
   ExpectStaysOnItsDevice(model, at::arange(384.0).sin().view({2, 8, 8, 3}),
                          [&](const at::Tensor& pixels) { return model.HiddenStates(pixels, 0); });
+}
+
+TEST(Encoders, ClipsProjectionStaysOnItsDevice) {
+  clip::ProjectedVision model(TinyClip());
+  ExpectStaysOnItsDevice(model, at::arange(384.0).sin().view({2, 8, 8, 3}),
+                         [&](const at::Tensor& pixels) { return model.Embedding(pixels); });
+}
+
+TEST(Encoders, ClipsTextStaysOnItsDevice) {
+  clip::Text model(TinyClipText());
+  ExpectStaysOnItsDevice(model, at::arange(20).view({2, 10}),
+                         [&](const at::Tensor& ids) { return model.Encode(ids, 0); });
 }
 
 }  // namespace
