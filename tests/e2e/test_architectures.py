@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from diffusers import AutoencoderKLHunyuanVideo
+from diffusers import AutoencoderKL, AutoencoderKLHunyuanVideo
 from safetensors.torch import load_file
 
 WEIGHTS = "final/diffusion_pytorch_model.safetensors"
@@ -27,6 +27,7 @@ CONFIGS = {
         "norm_num_groups": 2,
         "spatial_compression_ratio": 4,
     },
+    "sd_vae": {"block_out_channels": [8, 8], "layers_per_block": 1, "norm_num_groups": 2},
     "wf_vae": {
         "latent_dim": 4,
         "base_channels": 8,
@@ -38,7 +39,8 @@ CONFIGS = {
         "t_interpolation": "trilinear",
     },
 }
-LOSSES = {"dc_ae": {"kl_weight": 0}, "hunyuan": {}, "wf_vae": {"wavelet_weight": 0.1}}
+LOSSES = {"dc_ae": {"kl_weight": 0}, "wf_vae": {"wavelet_weight": 0.1}}
+IN_DIFFUSERS = {"hunyuan": AutoencoderKLHunyuanVideo, "sd_vae": AutoencoderKL}
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +72,7 @@ def architecture(request, workspace, footage):
         },
         "autoencoder": {
             "model": {"architecture": name, "config": CONFIGS[name]},
-            "loss": LOSSES[name],
+            "loss": LOSSES.get(name, {}),
         },
         "optimizer": {"lr": 3e-3, "beta2": 0.95, "schedule": "cosine", "warmup_steps": 10},
         # DC-AE starts slowly, with its norms' weights near zero.
@@ -94,8 +96,8 @@ def test_held_out_psnr_rises_and_the_export_loads_again(workspace, architecture)
     barely = ("train.steps=1", "optimizer={lr: 1e-20}", "output=again")
     workspace.train(*barely, "autoencoder.model={from: run/final}")
     assert series(workspace, "val/psnr", "again")[-1] == pytest.approx(psnr[-1], rel=1e-5)
-    if architecture == "hunyuan":
-        loaded = AutoencoderKLHunyuanVideo.from_pretrained(workspace.folder / "run/final")
+    if architecture in IN_DIFFUSERS:
+        loaded = IN_DIFFUSERS[architecture].from_pretrained(workspace.folder / "run/final")
         exported = load_file(workspace.folder / "run" / WEIGHTS)
         torch.testing.assert_close(loaded.state_dict(), exported, rtol=0, atol=0)
 

@@ -150,6 +150,20 @@ def test_models_that_need_blended_windows(workspace, architecture, config, laten
     assert (result["latent_shape"], result["frames"], result["exact"]) == (latent_shape, 14, False)
 
 
+def test_an_image_autoencoder_with_the_names_of_latent_diffusion(workspace):
+    config = {"block_out_channels": [4, 4], "layers_per_block": 1, "norm_num_groups": 2}
+    (workspace.folder / "config").write_text(json.dumps(config))
+    probe = [workspace.build / "tests/model_probe", "sd_vae"]
+    subprocess.run([*probe, "initial"], cwd=workspace.folder, check=True)
+    (workspace.folder / "result").rename(workspace.folder / "weights")
+    subprocess.run([*probe, "ldm"], cwd=workspace.folder, check=True)
+    flags = ("--architecture=sd_vae", "--config=config", "--height=16", "--frames=6")
+    whole = reconstruct(workspace, "weights", VIDEO, *flags)
+    chunked = reconstruct(workspace, "result", VIDEO, *flags, "--chunk=1")
+    assert (chunked["latent_shape"][:3], chunked["exact"]) == ([4, 6, 8], True)
+    assert chunked["psnr"] == pytest.approx(whole["psnr"], rel=1e-5)
+
+
 def test_bad_input_is_named_and_leaves_nothing(workspace, model):
     (workspace.folder / "taken.mp4").write_text("mine")
     (workspace.folder / "page.pth").write_text("<html>")

@@ -2,6 +2,8 @@
 // it reads `config` (JSON) and writes `result` (safetensors).
 //   model_probe ARCHITECTURE initial: the initial weights, as they are published.
 //   model_probe ARCHITECTURE run: reads `weights` and `inputs`; writes outputs and gradients.
+//   model_probe ARCHITECTURE shapes: prints each parameter's, as JSON.
+//   model_probe sd_vae ldm: the `weights`, with LDM's names.
 #include <fstream>
 #include <iostream>
 
@@ -11,6 +13,7 @@
 #include "worker/checkpoint/safetensors.h"
 #include "worker/checkpoint/tensor_match.h"
 #include "worker/models/registry.h"
+#include "worker/models/sd_vae/names.h"
 
 namespace vtrain {
 namespace {
@@ -25,14 +28,23 @@ NamedTensors Initial(models::VideoAutoencoder& model) {
   return model.Publish(weights, std::nullopt).tensors;
 }
 
-// The loss is the mean square of the encoder's output and of all that the decoder gives.
-NamedTensors Run(models::VideoAutoencoder& model) {
-  const NamedTensors weights = model.Import(test::Must(checkpoint::ReadSafetensors("weights")));
+checkpoint::NamedShapes Shapes(models::VideoAutoencoder& model) {
   checkpoint::NamedShapes shapes;
   for (const nn::NamedParameter& named : model.Parameters()) {
     shapes[named.name] = named.parameter->shape;
   }
-  CHECK_OK(checkpoint::CheckMatch(weights, shapes, {}));
+  return shapes;
+}
+
+NamedTensors WithLdmNames(const models::VideoAutoencoder& model) {
+  return models::sd_vae::ToLdmNames(models::sd_vae::VaeConfig::FromJson(model.Config()),
+                                    test::Must(checkpoint::ReadSafetensors("weights")));
+}
+
+// The loss is the mean square of the encoder's output and of all that the decoder gives.
+NamedTensors Run(models::VideoAutoencoder& model) {
+  const NamedTensors weights = model.Import(test::Must(checkpoint::ReadSafetensors("weights")));
+  CHECK_OK(checkpoint::CheckMatch(weights, Shapes(model), {}));
   for (const nn::NamedParameter& named : model.Parameters()) {
     named.parameter->value = weights.at(named.name).clone().requires_grad_();
   }
@@ -65,7 +77,14 @@ int main(int argc, char** argv) try {
   CHECK_EQ(argc, 3);
   const auto model =
       models::AutoencoderNamed(argv[1]).create(nlohmann::json::parse(std::ifstream("config")));
-  const auto result = std::string(argv[2]) == "initial" ? Initial(*model) : Run(*model);
+  const std::string mode = argv[2];
+  if (mode == "shapes") {
+    std::cout << nlohmann::json(Shapes(*model));
+    return 0;
+  }
+  const auto result = mode == "initial" ? Initial(*model)
+                      : mode == "ldm"   ? WithLdmNames(*model)
+                                        : Run(*model);
   const auto file = test::Must(FileSystem().Open("result", FileSystem::Mode::kReplace));
   CHECK_OK(checkpoint::WriteSafetensors(result, *file));
 } catch (const std::exception& error) {

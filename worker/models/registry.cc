@@ -5,6 +5,7 @@
 
 #include "worker/models/dc_ae/autoencoder.h"
 #include "worker/models/hunyuan/vae.h"
+#include "worker/models/sd_vae/vae.h"
 #include "worker/models/wan/transformer.h"
 #include "worker/models/wan/vae.h"
 #include "worker/models/wf_vae/vae.h"
@@ -16,6 +17,7 @@ const std::vector<AutoencoderArchitecture>& Autoencoders() {
   static const std::vector<AutoencoderArchitecture> all = {
       {"dc_ae", "DCAE", &dc_ae::CreateAutoencoder},
       {"hunyuan", "AutoencoderKLHunyuanVideo", &hunyuan::CreateVae, "AutoencoderKLCausal3D"},
+      {"sd_vae", "AutoencoderKL", &sd_vae::CreateVae},
       {"wan", "AutoencoderKLWan", &wan::CreateVae},
       {"wf_vae", "WFVAEModel", &wf_vae::CreateVae},
   };

@@ -40,6 +40,7 @@ int64_t Size(const char* architecture, const char* config) {
 TEST(PublishedConfigs, HaveThePublishedSizes) {
   EXPECT_EQ(Size("dc_ae", "{}"), 459'462'147);
   EXPECT_EQ(Size("hunyuan", "{}"), 246'478'803);
+  EXPECT_EQ(Size("sd_vae", "{}"), 83'653'863);
   EXPECT_EQ(Size("wf_vae", kMindSpeedExample), 146'496'708);
   EXPECT_EQ(Size("wf_vae", kWfVaeLarge), 317'081'244);
 }
@@ -54,6 +55,16 @@ TEST(PublishedConfigs, TencentsBecomesDiffusers) {
   EXPECT_EQ(model->Config(),
             Create("hunyuan", R"({"sample_size": 256, "sample_tsize": 64})")->Config());
   EXPECT_THAT(model->Import({{"vae.quant_conv.bias", {}}}), ElementsAre(Key("quant_conv.bias")));
+}
+
+TEST(PublishedConfigs, StableDiffusionLeavesUnknownAndDoubledTensorsForTheStrictCheck) {
+  EXPECT_THAT(Create("sd_vae", "{}")
+                  ->Import({{"encoder.norm_out.bias", {}},
+                            {"encoder.conv_norm_out.bias", {}},
+                            {"decoder.up.4.block.0.norm1.bias", {}},
+                            {"loss.logvar", {}}}),
+              ElementsAre(Key("decoder.up.4.block.0.norm1.bias"), Key("encoder.conv_norm_out.bias"),
+                          Key("encoder.norm_out.bias")));
 }
 
 TEST(PublishedConfigs, MindSpeedGetsStatisticsAsItsShiftAndScale) {
@@ -79,6 +90,10 @@ TEST(PublishedConfigs, NameTheKeyAtFault) {
       {"hunyuan", R"({"norm_num_groups": 48})", "block_out_channels: must be multiples"},
       {"hunyuan", R"({"spatial_compression_ratio": 16})", "spatial_compression_ratio: must be"},
       {"hunyuan", R"({"up_block_types": ["UpBlock2D"]})", "up_block_types: needs as many"},
+      {"sd_vae", R"({"block_out_channels": []})", "block_out_channels: needs 1 to 12"},
+      {"sd_vae", R"({"norm_num_groups": 48})", "block_out_channels: must be multiples"},
+      {"sd_vae", R"({"up_block_types": ["AttnUpDecoderBlock2D"]})", "up_block_types: must be"},
+      {"sd_vae", R"({"sample_size": "big"})", "sample_size: expected a whole number"},
       {"wf_vae", R"({"norm_type": "rmsnorm"})", "norm_type: must be one of"},
       {"wf_vae", R"({"base_channels": 48})", "base_channels: must be a multiple of 32"},
       {"wf_vae", R"({"attention_type": "AttnBlock3D"})", "attention_type: must be"},

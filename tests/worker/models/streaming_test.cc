@@ -71,6 +71,10 @@ void ExpectChunksAreExact(const VideoAutoencoder& model) {
   }
 }
 
+TEST(CachedChunks, StableDiffusion) {
+  ExpectChunksAreExact(*Create("sd_vae", {{"block_out_channels", {8, 8}}, {"norm_num_groups", 2}}));
+}
+
 TEST(CachedChunks, Wan21) { ExpectChunksAreExact(*Create("wan", Wan())); }
 
 TEST(CachedChunks, Wan22) {

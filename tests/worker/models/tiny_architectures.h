@@ -71,6 +71,8 @@ inline auto TinyArchitectures() {
                          Case{"hunyuan",
                               R"({"latent_channels": 4, "block_out_channels": [8, 8, 16],
             "layers_per_block": 1, "norm_num_groups": 2, "spatial_compression_ratio": 4})"},
+                         Case{"sd_vae", R"({"block_out_channels": [8, 8, 16], "layers_per_block": 1,
+            "norm_num_groups": 2})"},
                          Case{"wan", R"({"z_dim": 4, "base_dim": 8, "num_res_blocks": 1})"},
                          Case{"wf_vae", R"({"latent_dim": 4, "base_channels": 8,
             "encoder_energy_flow_hidden_size": 8, "decoder_energy_flow_hidden_size": 8,

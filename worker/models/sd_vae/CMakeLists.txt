@@ -1,0 +1,1 @@
+vt_library(vt_models_sd_vae TENSOR DEPS vt_models_hunyuan vt_models_wf_vae)
