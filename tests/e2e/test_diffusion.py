@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 import torch
-from diffusers import WanPipeline, WanTransformer3DModel
+from diffusers import AutoencoderKL, WanPipeline, WanTransformer3DModel
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -214,6 +214,26 @@ def test_a_denoiser_comes_from_a_single_file_or_from_scratch(workspace):
     ):
         workspace.train(override, "train.steps=0", f"output=run{len(scores)}")
         scores.append(workspace.metrics(f"run{len(scores)}")[0]["val/loss"])
+    assert scores[0] == scores[1] != scores[2]
+
+
+def test_a_scale_and_shift_act_as_a_mean_and_deviation(workspace):
+    blocks = {
+        "down_block_types": ["DownEncoderBlock2D"] * 3,
+        "up_block_types": ["UpDecoderBlock2D"] * 3,
+    }
+    vae = AutoencoderKL(block_out_channels=[4] * 3, norm_num_groups=2, **blocks)
+    vae.save_pretrained(workspace.folder / "vae")
+    scores = []
+    for config in (
+        {"scaling_factor": 4, "shift_factor": 0.5},
+        {"latents_mean": [0.5] * 4, "latents_std": [0.25] * 4},
+        {"scaling_factor": 4},
+    ):
+        model = json.dumps({"from": "vae", "config": config})
+        run = f"run{len(scores)}"
+        workspace.train(f"diffusion.encoders.autoencoder={model}", "train.steps=0", f"output={run}")
+        scores.append(workspace.metrics(run)[0]["val/loss"])
     assert scores[0] == scores[1] != scores[2]
 
 

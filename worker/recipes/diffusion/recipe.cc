@@ -200,8 +200,8 @@ class DiffusionRecipe final : public engine::Recipe {
                          const at::Tensor& latent, const at::Tensor& noise,
                          const at::Tensor& quantiles) const {
     const auto [input, target, timesteps] = objective.AddNoise(latent, noise, quantiles);
-    return at::mse_loss(conditions.Predict(denoiser_.model(), input, timesteps), target) *
-           latent.size(0);
+    const at::Tensor error = conditions.Predict(denoiser_.model(), input, timesteps) - target;
+    return error.square().mean() * latent.size(0);
   }
 
   v1::JobSpec spec_;

@@ -23,8 +23,9 @@ absl::StatusOr<models::LatentStatistics> StatisticsOf(const json& stated, const 
     statistics = {whole["latents_mean"], whole["latents_std"]};
   } else if (has("scaling_factor")) {
     const size_t channels = whole["latent_channels"];
-    statistics = {std::vector(channels, 0.0),
-                  std::vector(channels, 1 / whole["scaling_factor"].get<double>())};
+    statistics = {
+        std::vector(channels, has("shift_factor") ? whole["shift_factor"].get<double>() : 0),
+        std::vector(channels, 1 / whole["scaling_factor"].get<double>())};
   } else {
     return Invalid("states no latents_mean and latents_std, nor a scaling_factor; add them");
   }
