@@ -7,12 +7,12 @@ to what it held with its libraries loaded.
 import argparse
 import json
 import math
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -49,16 +49,19 @@ def arguments_of(batch: dict[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Te
     return (batch["video"].permute(0, 4, 1, 2, 3) / 127.5 - 1).contiguous(), batch["text"]
 
 
-def peak_bytes(process: int | str) -> int:
-    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
-    assert found
-    return int(found[1]) << 10
+def status_of(process: int | str) -> str:
+    return Path(f"/proc/{process}/status").read_text()
+
+
+def numbers_after(word: str, lines: Iterable[str]) -> list[float]:
+    line = next(line for line in lines if line.startswith(word))
+    return [float(number) for number in line.split()[1:] if number != "kB"]
 
 
 def serve_eager_steps(options: argparse.Namespace) -> None:
     """Speaks as step_bench.cc does."""
     torch.optim.AdamW([torch.zeros(1)]).step()  # Its first use imports much more of PyTorch.
-    print("baseline", peak_bytes("self"), flush=True)
+    print(status_of("self"), flush=True)
     model, batch = Denoiser(options), load_file(options.eager)
     if options.recompute:
         model.net.enable_gradient_checkpointing(
@@ -78,25 +81,22 @@ class Side:
     def __init__(self, command: list[str | Path]) -> None:
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
-        [self.baseline] = self.read("baseline")
-        self.seconds: list[float] = []
-
-    def read(self, word: str) -> list[float]:
         assert self.process.stdout
-        line = next(line for line in self.process.stdout if line.startswith(word))
-        return [float(number) for number in line.split()[1:]]
+        self.lines = self.process.stdout
+        [self.baseline] = numbers_after("VmRSS:", self.lines)
+        self.seconds: list[float] = []
 
     def step(self) -> float:
         print(file=self.process.stdin, flush=True)
-        seconds, loss = self.read("step ")
+        seconds, loss = numbers_after("step ", self.lines)
         self.seconds.append(seconds)
         return loss
 
     def finish(self) -> tuple[float, float]:
         """The median seconds, without the step that warms up, and the megabytes."""
-        added = peak_bytes(self.process.pid) - self.baseline
+        [peak] = numbers_after("VmHWM:", status_of(self.process.pid).splitlines())
         self.process.communicate()
-        return statistics.median(self.seconds[1:]), added / 2**20
+        return statistics.median(self.seconds[1:]), (peak - self.baseline) / 1024
 
 
 def write_job(folder: Path, options: argparse.Namespace) -> None:
@@ -139,7 +139,7 @@ def compare(folder: Path, options: argparse.Namespace, recompute: bool) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path, help="the exported_bench program")
-    sizes = {"width": 256, "layers": 6, "batch": 2, "frames": 5, "size": 48}
+    sizes = {"width": 256, "layers": 6, "batch": 2, "frames": 3, "size": 48}
     for name, default in {**sizes, "threads": 2, "rounds": 9}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--eager", type=Path, help=argparse.SUPPRESS)

@@ -1,13 +1,13 @@
 // step_bench SPEC BATCH THREADS: takes one real training step for each line of standard input, and
 // prints its seconds and loss. step_bench.py and exported_bench.py alternate it with PyTorch.
 #include <chrono>
+#include <fstream>
 #include <iostream>
 #include <string>
 
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 
 #include "tests/support/recipe_from_file.h"
-#include "worker/engine/profiling.h"
 #include "worker/engine/stepper.h"
 #include "worker/process_setup.h"
 
@@ -15,7 +15,8 @@ int main(int argc, char** argv) try {
   using namespace vtrain;
   CHECK_EQ(argc, 4);
   worker::TuneForTraining(std::stoi(argv[3]));
-  std::cout << "baseline " << engine::PeakMemoryBytes(at::kCPU) << "\n" << std::flush;
+  // getrusage would count the process that started this one.
+  std::cout << std::ifstream("/proc/self/status").rdbuf() << std::flush;
   const test::RecipeFromFile job(argv[1]);
   const data::Batch batch = test::Must(checkpoint::ReadSafetensors(argv[2]));
 
