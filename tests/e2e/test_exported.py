@@ -147,6 +147,32 @@ def test_other_runs_start_from_a_checkpoints_buffers_and_parts(workspace):
     assert "exported.parts[0].start_step: differs" in changed
 
 
+def test_a_part_reuses_the_generators_output_and_exports_on_request(workspace):
+    workspace.train(CRITIC, "train.steps=2", "profile.steps=2")
+    trace = json.loads((workspace.folder / "run/profile/step-00000001-rank-0.json").read_text())
+    convolutions = [event["name"] for event in trace["traceEvents"]].count("aten::conv3d")
+    assert convolutions == 3 + 5  # The module has five, of which two serve the critic alone.
+    workspace.vtctl("export", "run", "again")
+    again = load_file(workspace.folder / "again/model.safetensors")
+    torch.testing.assert_close(again, weights(workspace), rtol=0, atol=0)
+
+
+def test_a_change_in_place_that_a_block_cannot_repeat_is_refused(workspace):
+    class Aliased(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.block = nn.Linear(16, 16), nn.ReLU(inplace=True)
+
+        def forward(self, video):
+            x = self.first(video)
+            row = x[0]
+            return {"loss": self.block(x).mean() + row.mean()}
+
+    save(workspace.folder / "model.pt2", Aliased())
+    workspace.vtctl("check", "job.yaml", "--quick")
+    assert "cross the edge of the block block" in refusal(workspace, "exported.blocks=block")
+
+
 def test_columns_are_inputs_and_a_missing_one_is_refused_at_submit(workspace, server):
     example = (torch.zeros(2, dtype=torch.long), torch.zeros(2, 2))
     save(workspace.folder / "model.pt2", Labelled(), *example)
