@@ -127,7 +127,7 @@ def test_the_wan_transformers(workspace, tmp_path, name, kind, result):
     assert (tmp_path / f"runs/{name}/final/{result}.safetensors").exists()
 
 
-def test_the_shapes_start_to_learn(workspace, tmp_path):
+def test_the_shapes(workspace, tmp_path):
     """With the real T5. `./dev bench learn` trains them to the end."""
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     path = f"{os.environ['VT_TOOLCHAIN']}/bin:{os.environ['PATH']}"
@@ -135,10 +135,9 @@ def test_the_shapes_start_to_learn(workspace, tmp_path):
     subprocess.run(draw, check=True, env=os.environ | {"PATH": path})
     t5 = snapshot_download("google-t5/t5-small", allow_patterns=["*.json", "model.safetensors"])
     workspace.vtctl("run", "examples/shapes-vae.yaml", "--set=train.steps=5")
-    flags = ("--set=train.steps=30", f"--set=diffusion.encoders.text.from={t5}")
+    flags = ("--set=train.steps=3", f"--set=diffusion.encoders.text.from={t5}")
     workspace.vtctl("run", "examples/shapes.yaml", *flags)
-    first, last = (m["val/loss"] for m in workspace.metrics("runs/shapes") if "val/loss" in m)
-    assert last < 0.9 * first
+    assert len(list((tmp_path / "runs/shapes/samples").glob("step-00000003*.mp4"))) == 2
 
 
 def test_an_exported_model(workspace, tmp_path):
