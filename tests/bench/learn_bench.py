@@ -18,7 +18,7 @@ LEAST_PIXELS = 8
 COLOURS = ("red", "green", "blue")
 
 
-def measure(path):
+def measure(path: str) -> tuple[float, str]:
     """How far right the bright pixels move, and their strongest channel."""
     video = VideoDecoder(path)[:].float()
     bright = video.amax(1) > 128
@@ -27,8 +27,8 @@ def measure(path):
     return (columns[-1] - columns[0]).item(), COLOURS[colour]
 
 
-def main(vtctl, folder):
-    def run(*arguments):
+def main(vtctl: Path, folder: Path) -> int:
+    def run(*arguments: str) -> bytes:
         done = subprocess.run([vtctl, *arguments], cwd=folder, check=True, stdout=subprocess.PIPE)
         return done.stdout
 
