@@ -77,8 +77,8 @@ class Planner {
     for (const program::Stored& stored : program_.graph().stored) {
       if (!program_.IsWritten(stored.value)) continue;
       const int owner = placement_.Find(stored)->part;
-      if (owner > 0) goals_[owner].values.push_back(stored.value);
-      phases_[owner > 0 ? owner : Assign({{stored.value}})].buffers.push_back(&stored);
+      goals_[owner].values.push_back(stored.value);
+      phases_[owner].buffers.push_back(&stored);
     }
     for (const int assertion : program_.Assertions()) Assign({.assertions = {assertion}});
     VT_RETURN_IF_ERROR(About("exported.blocks", MakeRunners()));

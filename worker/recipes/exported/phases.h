@@ -22,8 +22,8 @@ struct PartPhase {
   std::optional<program::Runner> runner;
 };
 
-// One for each part. A later part updates its own buffers. Any other buffer, metric or assertion
-// goes to the phase to which it adds the least work. Errors start with the key at fault.
+// One for each part. It updates that part's buffers. A metric or an assertion goes to the phase to
+// which it adds the least work. Errors start with the key at fault.
 absl::StatusOr<std::vector<PartPhase>> PlanPhases(const program::Program& program,
                                                   const program::Placement& placement,
                                                   const std::vector<PartSpec>& parts);
