@@ -15,7 +15,7 @@ namespace vtrain::program {
 namespace {
 
 constexpr int kSchemaMajor = 8, kNewestSchemaMinor = 15;
-constexpr size_t kMaxJsonMegabytes = 512;
+constexpr size_t kMaxJsonMegabytes = 512, kMaxRepeatedMegabytes = 256;
 
 size_t BytesOf(DataType type) {
   constexpr std::array<size_t, 13> kBytes{1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 2};
@@ -172,9 +172,21 @@ class Reader {
       tied.names.push_back(name);
       return scope.Alias(placeholder, {Argument::Kind::kValue, tied.value});
     }
+    Count(stored);
     stored.value = scope.DefineTensor(placeholder);
     graph_.values[stored.value].type = stored.type;
     graph_.stored.push_back(std::move(stored));
+  }
+
+  // Tensors can repeat their elements and overlap each other, but are copied out in full.
+  void Count(const Stored& stored) {
+    auto bytes = static_cast<double>(BytesOf(stored.type));
+    for (const int64_t size : stored.sizes) bytes *= static_cast<double>(size);
+    copied_bytes_ += bytes;
+    if (copied_bytes_ <= static_cast<double>(archive_.size() + (kMaxRepeatedMegabytes << 20)))
+      return;
+    throw Refusal("its tensors, up to ", stored.name(), ", are over ", kMaxRepeatedMegabytes,
+                  " MB larger than the file; clone those that are expanded or overlap");
   }
 
   void ReadOutputs(const Json& module, Scope& scope) {
@@ -209,6 +221,7 @@ class Reader {
   Json weights_, constants_;
   Graph graph_;
   std::set<std::string> stored_names_;
+  double copied_bytes_ = 0;
   std::map<View, size_t> place_of_view_;  // In Graph::stored.
 };
 
