@@ -6,7 +6,7 @@
 #include <exception>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
+#include <absl/strings/charconv.h>
 #include <absl/strings/strip.h>
 
 namespace vtrain::program {
@@ -39,6 +39,25 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"%", 6, [](double a, double b) { return a - b * std::floor(a / b); }, "mod"},
     {"", 0, [](double a, double b) { return std::max(a, b); }, "max"},
     {"", 0, [](double a, double b) { return std::min(a, b); }, "min"},
+});
+
+struct Function {
+  std::string_view opening;
+  double (*apply)(double);
+};
+
+constexpr auto kFunctions = std::to_array<Function>({
+    {"(", [](double a) { return a; }},
+    {"Integer(", [](double a) { return a; }},
+    {"torch.sym_float(", [](double a) { return a; }},
+    {"abs(", [](double a) { return std::abs(a); }},
+    {"round(", [](double a) { return std::nearbyint(a); }},
+    {"math.trunc(", [](double a) { return std::trunc(a); }},
+    {"math.floor(", [](double a) { return std::floor(a); }},
+    {"math.ceil(", [](double a) { return std::ceil(a); }},
+    {"math.sqrt(", [](double a) { return std::sqrt(a); }},
+    {"torch._sym_sqrt(", [](double a) { return std::sqrt(a); }},
+    {"math.log2(", [](double a) { return std::log2(a); }},
 });
 
 struct NotUnderstood : std::exception {};
@@ -92,7 +111,10 @@ class Parser {
   double Operand() {
     if (Take("not ")) return Expression(kNotStrength) == 0 ? 1 : 0;
     if (Take("-")) return -Expression(kMinusStrength);
-    if (Take("(") || Take("Integer(")) return Arguments(nullptr);
+    if (!rest_.empty() && absl::ascii_isdigit(rest_.front())) return Number();
+    for (const auto& [opening, apply] : kFunctions) {
+      if (Take(opening)) return apply(Arguments(nullptr));
+    }
     if (Take("Symbol('")) {
       const std::string name(absl::StripSuffix(TakeThrough("'"), "'"));
       TakeThrough(")");
@@ -105,10 +127,18 @@ class Parser {
     const auto* end = std::ranges::find_if_not(rest_, absl::ascii_isalnum);
     const std::string word = absl::AsciiStrToLower(std::string_view(rest_.begin(), end));
     rest_.remove_prefix(word.size());
-    if (int64_t number = 0; absl::SimpleAtoi(word, &number)) return static_cast<double>(number);
+    if (word == "true" || word == "false") return word == "true" ? 1 : 0;
     const auto* function = std::ranges::find(kOperators, word, &Operator::function);
     if (word.empty() || function == kOperators.end() || !Take("(")) throw NotUnderstood();
     return Arguments(function);
+  }
+
+  double Number() {
+    double number = 0;
+    const auto [end, error] = absl::from_chars(rest_.data(), rest_.data() + rest_.size(), number);
+    if (error != std::errc()) throw NotUnderstood();
+    rest_.remove_prefix(end - rest_.data());
+    return number;
   }
 
   // Up to the closing bracket.

@@ -1,8 +1,11 @@
 #include "worker/program/archive/shapes.h"
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
@@ -13,17 +16,26 @@
 namespace vtrain::program {
 namespace {
 
+// The export names an input in lower case, and one of `**kwargs` by its key alone.
+std::string Canonical(const std::string& name) {
+  const size_t key = name.rfind("['");
+  return key == std::string::npos ? name : "L" + absl::AsciiStrToLower(name.substr(key));
+}
+
 class Checker {
  public:
   explicit Checker(const Graph& graph) : graph_(graph) {}
 
-  absl::Status Check(const Value& input, const std::vector<int64_t>& shape) {
+  absl::Status Check(ValueId id, const std::vector<int64_t>& shape) {
+    const Value& input = graph_.values[id];
     if (shape.size() != input.sizes.size()) {
       return Invalid("it was exported as ", DescribeSizes(input));
     }
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const auto actual = static_cast<double>(shape[axis]);
-      known_[absl::StrCat("L['", input.name, "'].size()[", axis, "]")] = actual;
+      for (const std::string& source : SourcesOf(id)) {
+        known_[absl::StrCat(source, ".size()[", axis, "]")] = actual;
+      }
       const Size& size = input.sizes[axis];
       if (!size.expression.empty()) {
         VT_RETURN_IF_ERROR(About(absl::StrCat("axis ", axis), Solve(size.expression, actual)));
@@ -36,19 +48,41 @@ class Checker {
 
   absl::Status CheckGuards() const {
     for (const std::string& guard : graph_.guards) {
-      if (At(guard, std::nullopt) != 0) continue;
+      // Operations are made to suit any layout.
+      if (absl::StrContains(guard, ".stride()") || absl::StrContains(guard, ".storage_offset()")) {
+        continue;
+      }
+      const std::optional<double> holds = At(guard, std::nullopt);
+      if (holds && *holds != 0) continue;
       return Invalid("the export assumed that ",
-                     Printable(absl::StrReplaceAll(guard, {{"L['", ""}, {"'].size()", ".shape"}})));
+                     Printable(absl::StrReplaceAll(guard, {{"L['", ""}, {"'].size()", ".shape"}})),
+                     holds ? "" : ", which vtrain cannot work out; export with those sizes fixed");
     }
     return absl::OkStatus();
   }
 
  private:
+  // What a guard may call an input: by its name, by its place, or as one of `*args`.
+  std::vector<std::string> SourcesOf(ValueId id) const {
+    const std::string& name = graph_.values[id].name;
+    std::vector<std::string> sources{absl::StrCat("L['", name, "']")};
+    if (graph_.fixed_inputs.empty()) {
+      const auto place = std::ranges::find(graph_.inputs, id) - graph_.inputs.begin();
+      sources.push_back(absl::StrCat("L['flat_args'][", place, "]"));
+    }
+    if (const size_t cut = name.rfind('_'); cut != std::string::npos) {
+      sources.push_back(absl::StrCat("L['", name.substr(0, cut), "'][", name.substr(cut + 1), "]"));
+    }
+    return sources;
+  }
+
   // With `guess` for each symbol that has no value yet; those go into `unknown`.
   std::optional<double> At(const std::string& expression, std::optional<double> guess,
                            std::set<std::string>* unknown = nullptr) const {
     return Evaluate(expression, [&](const std::string& name) -> std::optional<double> {
-      if (known_.contains(name)) return known_.at(name);
+      if (const auto found = known_.find(Canonical(name)); found != known_.end()) {
+        return found->second;
+      }
       if (unknown != nullptr) unknown->insert(name);
       return guess;
     });
@@ -117,7 +151,7 @@ absl::Status CheckShapes(const Graph& graph, const InputShapes& shapes) {
     const Value& input = graph.values[id];
     described.push_back(
         absl::StrCat(Printable(input.name), " of [", absl::StrJoin(shape, ", "), "]"));
-    if (const absl::Status fits = checker.Check(input, shape); !fits.ok()) {
+    if (const absl::Status fits = checker.Check(id, shape); !fits.ok()) {
       return Invalid("cannot take ", described.back(), ": ", fits.message(), FirstUse(graph, id));
     }
   }
