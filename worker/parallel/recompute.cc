@@ -34,6 +34,8 @@ struct RecomputeFunction : torch::autograd::Function<RecomputeFunction> {
     const Tensors inputs = arguments.slice(0, arguments.size() - replay->parameters.size()).vec();
     replay->random_state = ExchangeRandomState(inputs.front().device());
     context->save_for_backward(inputs);
+    // Zeros for an output that the loss does not use would turn an infinite derivative into NaN.
+    context->set_materialize_grads(false);
     context->saved_data["replay"] = c10::IValue::make_capsule(replay);
     return replay->run(inputs);
   }
@@ -54,17 +56,18 @@ struct RecomputeFunction : torch::autograd::Function<RecomputeFunction> {
     arguments.insert(arguments.end(), replay->parameters.begin(), replay->parameters.end());
     Tensors roots, root_gradients, wanted;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!outputs[i].requires_grad()) continue;
+      if (!outputs[i].requires_grad() || !gradients[i].defined()) continue;
       roots.push_back(outputs[i]);
       root_gradients.push_back(gradients[i]);
     }
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (context->needs_input_grad(i)) wanted.push_back(arguments[i]);
     }
+    Tensors result(arguments.size() + 1);
+    if (roots.empty()) return result;
     const Tensors found =
         torch::autograd::grad(roots, wanted, root_gradients, /*retain_graph=*/false,
                               /*create_graph=*/false, /*allow_unused=*/true);
-    Tensors result(arguments.size() + 1);
     for (size_t i = 0, next = 0; i < arguments.size(); ++i) {
       if (context->needs_input_grad(i)) result[i] = found[next++];
     }
