@@ -9,12 +9,12 @@ namespace {
 
 constexpr std::string_view kReduced = R"(
   addbmm addmm addmv baddbmm bilinear bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d
-  conv_transpose3d convolution einsum linear matmul mm mv scaled_dot_product_attention tensordot
+  conv_transpose3d convolution einsum linalg_multi_dot linalg_vecdot linear matmul mm mv
+  scaled_dot_product_attention tensordot
 )";
 
 constexpr std::string_view kFull = R"(
-  _weight_norm batch_norm group_norm instance_norm layer_norm native_batch_norm native_group_norm
-  native_layer_norm rms_norm
+  _weight_norm batch_norm group_norm instance_norm layer_norm rms_norm
 
   _log_softmax _safe_softmax _softmax cumprod cumsum log_softmax logcumsumexp logsumexp mean median
   nanmean nanmedian nansum norm prod quantile renorm softmax std std_mean sum trace var var_mean
@@ -25,24 +25,26 @@ constexpr std::string_view kFull = R"(
   special_i0 special_log1p special_logit special_ndtr special_ndtri special_xlogy square tan
   trapezoid xlogy
 
-  _cdist_forward binary_cross_entropy binary_cross_entropy_with_logits cdist cosine_embedding_loss
+  binary_cross_entropy binary_cross_entropy_with_logits cdist cosine_embedding_loss
   cosine_similarity cross_entropy_loss dist hinge_embedding_loss huber_loss kl_div l1_loss
   margin_ranking_loss mse_loss multi_margin_loss nll_loss nll_loss_nd pairwise_distance pdist
   poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
 
   _adaptive_avg_pool2d _adaptive_avg_pool3d _upsample_bicubic2d_aa _upsample_bilinear2d_aa
   adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool3d
-  affine_grid_generator avg_pool3d grid_sampler grid_sampler_2d grid_sampler_3d multinomial
+  affine_grid_generator avg_pool3d grid_sampler
+
+  _sample_dirichlet _standard_gamma embedding_bag gradient multinomial
 
   angle complex fft_fft fft_fft2 fft_fftn fft_ifft fft_ifft2 fft_ifftn fft_irfft fft_irfft2
   fft_irfftn fft_rfft fft_rfft2 fft_rfftn istft polar stft view_as_complex
 
-  det inverse linalg_cholesky linalg_cross linalg_det linalg_eigh linalg_eigvalsh linalg_inv
-  linalg_matrix_exp linalg_matrix_norm linalg_norm linalg_pinv linalg_qr linalg_slogdet linalg_solve
-  linalg_solve_triangular linalg_svd linalg_svdvals linalg_vector_norm logdet matrix_exp
-  matrix_power slogdet svd
+  det inverse linalg_cholesky linalg_cholesky_ex linalg_cross linalg_det linalg_eigh linalg_eigvalsh
+  linalg_inv linalg_matrix_exp linalg_matrix_norm linalg_norm linalg_pinv linalg_qr linalg_slogdet
+  linalg_solve linalg_solve_triangular linalg_svd linalg_svdvals linalg_vector_norm logdet
+  matrix_exp matrix_power slogdet svd
 
-  gru gru_cell lstm lstm_cell rnn_relu rnn_tanh
+  gru gru_cell lstm lstm_cell rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell
 )";
 
 constexpr std::string_view kUniform = R"(

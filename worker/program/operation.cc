@@ -83,13 +83,13 @@ absl::Status Operation::BindOperands() {
   if (taken != inputs.size()) return Invalid("has an argument that ", node_->target, " lacks");
   random_ = operator_->hasTag(at::Tag::nondeterministic_seeded) && !IsIdleDropout();
   // These schemas do not say what the kernels do.
-  if (IsOneOf(name_, {"batch_norm", "native_batch_norm", "instance_norm"}) &&
-      !IsFalse(Find("training")) && !IsFalse(Find("use_input_stats"))) {
+  if (IsOneOf(name_, {"batch_norm", "instance_norm"}) && !IsFalse(Find("training")) &&
+      !IsFalse(Find("use_input_stats"))) {
     for (const int place : statistics_) {
       std::ranges::copy(operands_[place].Values(), std::back_inserter(writes_));
     }
   }
-  if (name_ == "embedding" && !IsFalse(Find("sparse"))) {
+  if (IsOneOf(name_, {"embedding", "embedding_bag"}) && !IsFalse(Find("sparse"))) {
     return Invalid("sparse gradients are not supported; make the embedding with sparse=False");
   }
   return absl::OkStatus();
@@ -149,9 +149,9 @@ absl::Status Operation::BindResults() {
       Result& result = results_.emplace_back(Result{items[k].value()});
       if (shared.empty()) continue;
       const ValueId source = shared[std::min(k, shared.size() - 1)];
-      const bool converts = IsOneOf(name_, {"to", "type_as"}) &&
-                            graph_->values[source].type != graph_->values[result.value].type;
-      if (converts) continue;
+      converts_ = IsOneOf(name_, {"to", "type_as"}) &&
+                  graph_->values[source].type != graph_->values[result.value].type;
+      if (converts_) continue;
       result.view_of = source;
       result.in_place = Writes(*returned);
       view_ = !result.in_place;

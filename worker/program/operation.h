@@ -53,6 +53,9 @@ class Operation {
   // Tensors may have other strides here than in the export: parameters are contiguous, and each
   // device has its own kernels. This makes it right for any.
   void AdaptToStrides(bool result_is_written);
+  // A conversion made a copy in the export, but finds nothing to convert where the job's precision
+  // has done so already. This makes it copy there too.
+  void CopyIfConverting() { must_copy_ = converts_; }
 
   // Adds its results to the frame. It throws an error that names the node.
   void Run(Frame& frame, const Settings& settings) const;
@@ -79,7 +82,7 @@ class Operation {
   std::optional<c10::OperatorHandle> operator_;
   const Arithmetic* arithmetic_ = nullptr;
   Numerics numerics_ = Numerics::kMixed;
-  bool random_ = false, view_ = false;
+  bool random_ = false, view_ = false, converts_ = false, must_copy_ = false;
   std::vector<Operand> operands_;
   std::vector<int> statistics_;  // Places of running means and variances among the operands.
   std::vector<ValueId> reads_, writes_;

@@ -121,7 +121,9 @@ void Operation::Call(Frame& frame, const Settings& settings) const {
     stack = {arithmetic_->apply(stack)};
   } else {
     if (settings.type != at::kFloat) LimitFillValues(operator_->schema(), stack);
+    const at::Tensor source = must_copy_ ? stack.front().toTensor() : at::Tensor();
     operator_->callBoxed(stack);
+    if (must_copy_ && stack.front().toTensor().is_alias_of(source)) stack.front() = source.clone();
   }
   auto result = results_.begin();
   const auto keep = [&](const Argument& output, IValue value) {

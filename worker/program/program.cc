@@ -62,7 +62,12 @@ absl::StatusOr<std::unique_ptr<Program>> Program::Load(const std::filesystem::pa
   for (auto& [name, output] : program->graph_.outputs) program->Rename(output);
   for (Operation& operation : program->operations_) {
     if (operation.results().empty()) continue;
-    operation.AdaptToStrides(program->IsWritten(operation.results().front().value));
+    const auto is_written = [&](ValueId value) { return program->IsWritten(value); };
+    const bool result_is_written = is_written(operation.results().front().value);
+    operation.AdaptToStrides(result_is_written);
+    if (result_is_written || std::ranges::any_of(operation.reads(), is_written)) {
+      operation.CopyIfConverting();
+    }
   }
   for (const Stored& stored : program->graph_.stored) {
     if (!IsWeight(stored)) program->constants_[stored.value] = View(stored, mapped).clone();
