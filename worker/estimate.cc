@@ -7,6 +7,7 @@
 #include <fstream>
 #include <limits>
 #include <map>
+#include <ranges>
 
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 
@@ -91,11 +92,36 @@ data::Batch RandomBatch(const engine::Inputs& inputs, const dataset::BatchShape&
       engine::BlankBatch(inputs, shape.clips, {.frames = shape.frames, .size = shape.size});
   if (inputs.video) batch.at("video").random_(256);
   for (const engine::Encoder& encoder : inputs.encoders) batch.at(encoder.field).normal_();
+  // As a label, it is valid whether they count from 0 or from 1.
+  for (const engine::Column& column : inputs.columns) batch.at(column.name).fill_(1);
   return batch;
 }
 
-void TryStep(const v1::JobSpec& spec, engine::Recipe& recipe, const dataset::BatchShape& shape,
-             v1::MemoryEstimate& estimate) {
+// A model may index or sample by its buffers, so not any values will do.
+absl::StatusOr<engine::PartWeights> InitialBuffers(engine::Recipe& recipe) {
+  engine::PartWeights buffers;
+  for (const engine::Part& part : recipe.Parts()) {
+    if (part.buffers == nullptr || part.buffers->empty()) continue;
+    VT_ASSIGN_OR_RETURN(engine::PartWeights all, recipe.InitialWeights([] { return false; }));
+    buffers[part.name] = std::move(all[part.name]);
+    std::erase_if(buffers[part.name],
+                  [&](auto& one) { return !part.buffers->contains(one.first); });
+  }
+  return buffers;
+}
+
+// A step that training reaches, and by which everything that starts late has started.
+int64_t LateStep(const v1::Train& train, const engine::Recipe& recipe) {
+  if (train.steps() > 0) return train.steps();
+  constexpr int32_t kLast = std::numeric_limits<int32_t>::max();
+  const size_t all = recipe.Phases(kLast).size();
+  const auto steps = std::views::iota(1, kLast);
+  return *std::ranges::partition_point(
+      steps, [&](int32_t step) { return recipe.Phases(step).size() < all; });
+}
+
+absl::Status TryStep(const v1::JobSpec& spec, engine::Recipe& recipe,
+                     const dataset::BatchShape& shape, v1::MemoryEstimate& estimate) {
   const at::Device device = at::hasCUDA() ? at::Device(at::kCUDA, 0) : at::Device(at::kCPU);
   if (device.is_cpu()) LimitToFreeMemory();
   const auto group = parallel::Group::Connect({c10::make_intrusive<c10d::HashStore>()}, device);
@@ -104,7 +130,8 @@ void TryStep(const v1::JobSpec& spec, engine::Recipe& recipe, const dataset::Bat
   train.set_micro_batches(1);
   train.clear_shard_workers();
   engine::Stepper stepper(recipe, group, train, spec.ema());
-  stepper.Initialize();
+  VT_ASSIGN_OR_RETURN(const engine::PartWeights buffers, InitialBuffers(recipe));
+  stepper.Initialize(buffers);
   // Only their size matters here, which is not worth a download.
   for (const engine::PartState& part : stepper.parts()) part.module().fixed().normal_(0, 0.02);
   for (const engine::FrozenModel& frozen : recipe.FrozenModels()) {
@@ -119,11 +146,11 @@ void TryStep(const v1::JobSpec& spec, engine::Recipe& recipe, const dataset::Bat
   const int64_t before = engine::PeakMemoryBytes(device);
   const data::Batch batch = RandomBatch(needs, shape);
   const engine::Stopwatch watch;
-  // A step by which everything that starts late has started.
-  stepper.Run(std::numeric_limits<int32_t>::max(), {batch});
+  stepper.Run(LateStep(spec.train(), recipe), {batch});
   estimate.set_step_seconds(watch.seconds());
   estimate.set_activation_bytes(engine::PeakMemoryBytes(device) - before);
   estimate.set_device(c10::DeviceTypeName(device.type(), /*lower_case=*/true));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -145,7 +172,7 @@ absl::StatusOr<v1::MemoryEstimate> EstimateMemory(v1::JobSpec spec, bool trial) 
   const double ahead = std::clamp(allowed, batch_bytes, batch_bytes * (batches + 16));
   estimate.set_host_bytes(estimate.host_bytes() +
                           static_cast<int64_t>(ahead + batch_bytes * batches));
-  if (trial) TryStep(spec, *recipe, largest, estimate);
+  if (trial) VT_RETURN_IF_ERROR(TryStep(spec, *recipe, largest, estimate));
   return estimate;
 }
 

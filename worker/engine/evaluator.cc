@@ -7,12 +7,23 @@
 
 #include "common/status.h"
 #include "worker/data/prefetcher.h"
+#include "worker/engine/sample_fields.h"
 
 namespace vtrain::engine {
 namespace {
 
 void SetTraining(Recipe& recipe, bool training) {
   for (const Part& part : recipe.Parts()) part.module->SetTraining(training);
+}
+
+// A blank clip with a real one's columns, since zero may be no valid label.
+data::Batch Filler(const Inputs& inputs, const dataset::Catalog& catalog,
+                   const dataset::Clip& like) {
+  data::Batch batch = BlankBatch(inputs, 1, like.window);
+  for (const Column& column : inputs.columns) {
+    batch.at(column.name).copy_(ColumnOf(catalog.sample(like.item), column).value());
+  }
+  return batch;
 }
 
 }  // namespace
@@ -99,7 +110,7 @@ absl::StatusOr<Evaluator::Tally> Evaluator::ScoreOwnClips(Recipe& recipe,
     // A rank without a clip runs a blank one, because the others need its shards.
     VT_ASSIGN_OR_RETURN(const data::Batch input,
                         row.ok() ? batcher_.FinishOne(*row)
-                                 : BlankBatch(batcher_.inputs(), 1, clips_.front().window));
+                                 : Filler(batcher_.inputs(), reader_.catalog(), clips_.front()));
     sharder.Begin();
     const Evaluation evaluation =
         recipe.Evaluate(data::ToDevice(input, group.device()),
