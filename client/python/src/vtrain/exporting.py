@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,7 +39,7 @@ def export(
     for training, target in ((True, path), (False, eval_path)):
         if target is None:
             continue
-        with _in_mode(module, training):
+        with _in_mode(module, training), _keeping_autocast():
             expected = _run(module, module, example)
             program = torch.export.export(module, (), _cloned(example), dynamic_shapes=shapes)
             _compare(expected, _run(program.module(), module, example))
@@ -80,6 +81,22 @@ def _in_mode(module: torch.nn.Module, training: bool) -> Iterator[None]:
     finally:
         for inner, mode in before.items():
             inner.training = mode
+
+
+@contextmanager
+def _keeping_autocast() -> Iterator[None]:
+    """PyTorch only warns when it turns a region off, and the export then records it as off."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", message=".*Disabling autocast")
+        try:
+            yield
+        except UserWarning as warning:
+            if "Disabling autocast" not in str(warning):
+                raise
+            raise InvalidError(
+                "an autocast region is off on this machine, so it would train in fp32; export "
+                f'where its device is, or name "cpu", which stands for any. PyTorch says: {warning}'
+            ) from None
 
 
 def _cloned(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
