@@ -234,6 +234,35 @@ def test_a_check_tries_a_step(workspace):
     assert report["memory"]["step_seconds"] > 0
 
 
+class Indexing(nn.Module):
+    """It fails on a label of 0, on buffers of zeros, and on a step beyond the job's."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(2, 2)
+        self.register_buffer("odds", torch.ones(7))
+
+    def forward(self, label, step):
+        scale = self.odds[step.view(1)] + self.odds[torch.multinomial(self.odds, 1)]
+        return {"loss": (self.table(label - 1) * scale).square().mean()}
+
+
+def test_a_trial_step_and_an_idle_rank_get_values_that_a_program_can_take(workspace):
+    folder = workspace.folder
+    example = {"label": torch.tensor([1, 2]), "step": torch.tensor(1)}
+    export(Indexing(), example, folder / "model.pt2", eval_path=folder / "eval.pt2")
+    (folder / "train.csv").write_text("path,label\nclips/a.mp4,1\nclips/b.mp4,2\n")
+    Image.new("RGB", (16, 16)).save(folder / "still.png")
+    (folder / "one.csv").write_text("path,label\nstill.png,2\n")
+    labelled = "data.train=[{path: train.csv}]"
+    workspace.vtctl("check", *workspace.job(labelled))
+    workspace.vtctl("check", *workspace.job(labelled, "train={epochs: 2, micro_batches: 2}"))
+    workspace.train(
+        labelled, VALIDATED[0], "data.validation=[{path: one.csv}]", "data.clip.frames=1"
+    )
+    assert workspace.metrics()[-1]["val/clips"] == 1
+
+
 def printing(weight, video):
     torch.ops.aten._print("hello")
     return {"loss": (weight * video).mean()}
@@ -257,6 +286,10 @@ def clipping(weight, video):
         (clipping, ["changes the parameter weight in place", "node clamp_ ("]),
         (lambda w, v: {"loss": w * v}, ["must be a real scalar", "node mul", "test_exported.py:"]),
         (lambda w, v: {"total": (w * v).sum()}, ["returns no 'loss'; its keys are: total"]),
+        (
+            lambda w, v: {"loss": torch.native_layer_norm(w * v, [16], None, None, 0.1)[0].sum()},
+            ["native_layer_norm.default is not among"],
+        ),
         (lambda w, v: (w * v).sum(), ["must return a dict"]),
         (lambda w, v: {"loss": w.detach() * v.sum()}, ["no gradient flows from 'loss'"]),
         (lambda w, v: {"loss": w * v.sum(), "lr": w}, ["'lr', which is one of vtrain's own"]),
@@ -287,7 +320,12 @@ def test_a_bad_archive_is_refused_at_submit(workspace, server, programs):
     def weight(files):
         return files["model_weights_config.json"]["config"]["critic.bias"]
 
+    def expand(files):
+        for entry in files["model_weights_config.json"]["config"].values():
+            entry["tensor_meta"].update(sizes=[{"as_int": 2**25}], strides=[{"as_int": 0}])
+
     changes = {
+        "256 MB larger than the file": expand,
         "schema version 9.15": lambda f: f["model.json"]["schema_version"].update(major=9),
         "from_file.default is not among": lambda f: node(f).update(
             target="torch.ops.aten.from_file.default"
@@ -336,6 +374,23 @@ def test_shapes_outside_the_export_are_refused(workspace):
         assert expected in refusal(workspace, "data.clip.frames=9", override)
 
 
+@pytest.mark.parametrize("strict", [False, True])
+def test_guards_on_scaled_sizes_are_checked_and_unknown_ones_refused(workspace, strict):
+    def shrinking(weight, video):
+        half = nn.functional.interpolate(video, scale_factor=(1, 0.5, 0.5))
+        return {"loss": weight * nn.functional.pixel_unshuffle(half, 2).mean()}
+
+    path = workspace.folder / "model.pt2"
+    save(path, Wrapped(shrinking), dynamic_shapes=({3: Dim.AUTO},), strict=strict)
+    workspace.vtctl("check", *workspace.job("data.clip.height=24"), "--quick")
+    refused = refusal(workspace, "data.clip.height=22")
+    assert "math.trunc(0.5*torch.sym_float(" in refused
+    assert "cannot work out" not in refused
+    guards = ["abs(-L['kwargs']['Video'].size()[3]) > 1e-5", "math.tan(L['video'].size()[3]) > 0"]
+    edit(path, lambda files: files["model.json"]["guards_code"].extend(guards))
+    assert "math.tan(video.shape[3]) > 0, which vtrain cannot work out" in refusal(workspace)
+
+
 @pytest.mark.parametrize(
     ("overrides", "expected"),
     [
@@ -377,6 +432,16 @@ def test_the_helper_checks_a_module_and_leaves_it_as_it_was(tmp_path):
         with pytest.raises(vtrain.InvalidError, match=expected):
             export(Wrapped(function), {"video": video}, tmp_path / "bad.pt2")
     assert [path.name for path in tmp_path.iterdir()] == ["model.pt2"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="PyTorch keeps the region on")
+def test_the_helper_refuses_an_autocast_region_that_is_turned_off(tmp_path):
+    def casting(weight, video):
+        with torch.autocast("cuda"):
+            return {"loss": (weight * video @ video).mean()}
+
+    with pytest.raises(vtrain.InvalidError, match="would train in fp32"):
+        export(Wrapped(casting), {"video": VIDEO}, tmp_path / "model.pt2")
 
 
 class Distance(nn.Module):

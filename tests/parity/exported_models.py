@@ -182,6 +182,67 @@ class Gan(nn.Module):
         }
 
 
+class RedrawingGan(Gan):
+    """The generator runs again for the critic, so its buffers' last values serve that loss."""
+
+    def forward(self, video):
+        loss = functional.mse_loss(self.generator(video), video)
+        return {"loss": loss, "critic_loss": self.critic(self.generator(video).detach()).mean()}
+
+
+class MeasuredBlock(nn.Linear):
+    def forward(self, x):
+        y = super().forward(x)
+        return y, (y - y.detach()).square().sum().sqrt()
+
+
+class Measured(nn.Module):
+    """Its blocks also return a metric, whose derivative is infinite."""
+
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.ModuleList(MeasuredBlock(8, 8) for _ in range(3))
+
+    def forward(self, video):
+        x, first = self.blocks[0](video)
+        x, second = self.blocks[1](x)
+        _, third = self.blocks[2](x)
+        return {"loss": x.square().mean(), "drift": first + second + third}
+
+
+class Converting(nn.Module):
+    """It changes a conversion's result in place, and then another one's source."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(8, 8)
+
+    def forward(self, video):
+        x, y = self.linear(video), self.linear(video)
+        tripled, kept = x.to(torch.bfloat16).mul_(3), y.to(torch.bfloat16)
+        return {"loss": (x + tripled + kept + y.mul_(5)).square().mean()}
+
+
+class Assorted(nn.Module):
+    """Operators that the other modules do not use."""
+
+    def __init__(self):
+        super().__init__()
+        self.bag, self.cell = nn.EmbeddingBag(16, 4), nn.RNNCell(4, 4)
+        self.rectified = nn.RNNCell(4, 4, nonlinearity="relu")
+
+    def forward(self, tokens):
+        x = self.rectified(self.cell(self.bag(tokens)))
+        square = torch.linalg.multi_dot([x.T, x, x.T, x]) + torch.eye(4)
+        factor = torch.linalg.cholesky_ex(square).L
+        slope = torch.gradient(factor, dim=1)[0]
+        positive = torch._standard_gamma(x.detach() + 1).min() > 0
+        return {
+            "loss": torch.linalg.vecdot(slope, slope).mean() * positive,
+            "shares": torch._sample_dirichlet(x.detach() + 1).sum(1).mean(),
+        }
+
+
 class Noisy(nn.Module):
     """Each block's gradient gives away the mask that its backward pass saw."""
 
@@ -229,4 +290,11 @@ CASES = {
     "autocast": Case(Autocast, "blocks.*"),
     "gan": Case(Gan, ["generator.*", "critic.*"], parts=[CRITIC]),
     "noisy": Case(Noisy, "blocks.*"),
+}
+# Each has a test of its own.
+SPECIAL_CASES = {
+    "redrawing": Case(RedrawingGan, [], parts=[CRITIC]),
+    "measured": Case(Measured, "blocks.*"),
+    "converting": Case(Converting, []),
+    "assorted": Case(Assorted, [], ("tokens",), sizes=((2, 1),) * 3),
 }

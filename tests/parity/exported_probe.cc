@@ -1,7 +1,9 @@
 // exported_probe SPEC BATCHES FOLDER cpu|fake [KEY=VALUE]...: trains an exported program, with the
 // spec's workers as threads on the strict backend. It prints each step's metrics, and writes the
-// first step's gradients and the trained model into FOLDER. With `checkpoint.every`, it goes on
-// from that step with a new recipe and stepper. BATCHES holds "N/field"; the steps take N in turn.
+// first applied step's gradients and the trained model into FOLDER. With `checkpoint.every`, it
+// goes on from that step with a new recipe and stepper. BATCHES holds "N/field"; the steps take N
+// in turn.
+#include <atomic>
 #include <iostream>
 #include <mutex>
 
@@ -71,7 +73,8 @@ struct Probe {
     engine::StepResult result = stepper.Run(step, own);
     result.metrics["host_reads"] = static_cast<double>(test::HostReads() - reads_before);
     if (group.rank() == 0) std::cout << nlohmann::json(result.metrics) << "\n";
-    if (step > 1) return;
+    if (first_applied != 0 && first_applied < step) return;
+    if (result.outcome == engine::StepResult::Outcome::kUpdated) first_applied = step;
     for (const engine::PartState& part : stepper.parts()) {
       Merge(part, {{"gradients", part.module().gradients()}}, first_step);
     }
@@ -95,6 +98,7 @@ struct Probe {
   std::vector<std::string> overrides;
   std::vector<data::Batch> batches;
   Snapshot state, first_step;
+  std::atomic<int64_t> first_applied = 0;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from exported_models import CASES
+from exported_models import CASES, SPECIAL_CASES
 from safetensors.torch import load_file, save_file
 
 STEPS = 20
@@ -47,7 +47,7 @@ def arguments(batch, step, names):
 
 class Job:
     def __init__(self, name, folder, probe):
-        self.case, self.folder, self.probe = CASES[name], folder, probe
+        self.case, self.folder, self.probe = (CASES | SPECIAL_CASES)[name], folder, probe
         torch.manual_seed(0)
         self.module = self.case.build()
         self.batches = [make_batch(*size, self.case.inputs) for size in self.case.sizes]
@@ -89,6 +89,9 @@ class Job:
 
     @functools.cached_property
     def eager(self):
+        return self.train_eagerly(range(1, STEPS + 1))
+
+    def train_eagerly(self, steps):
         module = copy.deepcopy(self.module)
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
         by_loss = {
@@ -99,13 +102,14 @@ class Job:
         by_loss["loss"] = [p for p in trained.values() if p not in taken]
         options = {key: OPTIMIZER[key] for key in ("lr", "eps", "weight_decay")}
         optimizer = torch.optim.AdamW(trained.values(), **options)
-        batches, metrics = itertools.cycle(self.batches), []
-        for step in range(1, STEPS + 1):
+        skipped = (steps[0] - 1) * MICRO_BATCHES
+        batches, metrics = itertools.islice(itertools.cycle(self.batches), skipped, None), []
+        for step in steps:
             for parameter in trained.values():
                 parameter.grad = torch.zeros_like(parameter)
             own = list(itertools.islice(batches, MICRO_BATCHES))
             metrics.append(self.eager_step(module, by_loss, own, step))
-            if step == 1:
+            if step == steps[0]:
                 gradients = {name: parameter.grad for name, parameter in trained.items()}
             optimizer.step()
         return Run(metrics, gradients, module.state_dict())
@@ -185,17 +189,19 @@ def test_every_preset(jobs, name, preset):
 )
 def test_16_bits_stay_near_fp32(jobs, name, precision):
     job = jobs(name)
-    run = job.train(*SHARDED, f"train.precision={precision}", "train.steps=1")
-    loss = job.eager.metrics[0]["loss"]
-    assert run.metrics[0]["loss"] == pytest.approx(loss, rel=0.02)
-    assert run.metrics[0]["loss"] != pytest.approx(loss, rel=1e-7)
-    if "skipped" in run.metrics[0]:  # The loss scale starts too high.
-        assert precision == "fp16"
-        torch.testing.assert_close(run.weights, dict(job.module.state_dict()), rtol=0, atol=0)
-        return
+    steps = STEPS if precision == "fp16" else 1  # Its loss scale starts too high.
+    run = job.train(*SHARDED, f"train.precision={precision}", f"train.steps={steps}")
+    skipped = ["skipped" in line for line in run.metrics].index(False)
+    eager = job.train_eagerly([skipped + 1])
+    loss = eager.metrics[0]["loss"]
+    assert run.metrics[skipped]["loss"] == pytest.approx(loss, rel=0.02)
+    assert run.metrics[skipped]["loss"] != pytest.approx(loss, rel=1e-7)
+    if skipped:
+        idle = job.train(*SHARDED, f"train.precision={precision}", f"train.steps={skipped}")
+        torch.testing.assert_close(idle.weights, dict(job.module.state_dict()), rtol=0, atol=0)
     ours, theirs = (
-        torch.cat([gradients[key].flatten() for key in job.eager.gradients])
-        for gradients in (run.gradients, job.eager.gradients)
+        torch.cat([gradients[key].flatten() for key in eager.gradients])
+        for gradients in (run.gradients, eager.gradients)
     )
     assert (ours - theirs).norm() < 0.1 * theirs.norm()
 
@@ -214,6 +220,28 @@ def test_a_part_waits_for_its_start_step(jobs):
         assert [key in line for line in run.metrics] == [False, False, True]
     counts = [run.weights[f"{part}.0.1.num_batches_tracked"] for part in ("generator", "critic")]
     assert counts == [3, 3]  # The critic is called three times a step.
+
+
+def test_a_generators_buffers_do_not_wait_for_the_critic(jobs):
+    job = jobs("redrawing")
+    assert_like_eager(job.train("train.steps=3"), job)
+    run = job.train("exported.parts[0].start_step=3", "train.steps=3")
+    assert run.weights["generator.0.1.num_batches_tracked"] == 2 * 3
+
+
+@pytest.mark.parametrize("overrides", [("train.recompute='*'",), SHARDED])
+def test_recomputation_sends_nothing_back_through_a_metric(jobs, overrides):
+    assert_like_eager(jobs("measured").train(*overrides), jobs("measured"))
+
+
+def test_a_conversion_copies_though_the_job_has_its_type_already(jobs):
+    job = jobs("converting")
+    run = job.train("train.precision=bf16", "train.steps=1")
+    assert run.metrics[0]["loss"] == pytest.approx(job.eager.metrics[0]["loss"], rel=0.02)
+
+
+def test_rarer_operators(jobs):
+    assert_like_eager(jobs("assorted").train("train.steps=2"), jobs("assorted"))
 
 
 def test_random_nodes_follow_the_seed(jobs):
