@@ -32,6 +32,12 @@ double BytesOf(const nn::NamedParameter& named, at::ScalarType type) {
   return static_cast<double>(named.parameter->size()) * static_cast<double>(at::elementSize(type));
 }
 
+double BytesOf(nn::Module& module, at::ScalarType type) {
+  double bytes = 0;
+  for (const auto& named : module.Parameters()) bytes += BytesOf(named, type);
+  return bytes;
+}
+
 // With a cache, the encoders are gone by the time that training starts.
 double FrozenBytes(engine::Recipe& recipe) {
   std::map<nn::Module*, at::ScalarType> types;
@@ -40,9 +46,7 @@ double FrozenBytes(engine::Recipe& recipe) {
     for (const engine::Encoder& one : inputs.encoders) types[one.model.module] = one.model.type;
   }
   double bytes = 0;
-  for (const auto& [module, type] : types) {
-    for (const auto& named : module->Parameters()) bytes += BytesOf(named, type);
-  }
+  for (const auto& [module, type] : types) bytes += BytesOf(*module, type);
   return bytes;
 }
 
@@ -54,7 +58,9 @@ void EstimateState(const v1::JobSpec& spec, engine::Recipe& recipe, v1::MemoryEs
   const bool has_copy = !gathers && (sharded || sharding.compute_type != at::kFloat);
   const bool gathers_gradients = sharded && !sharding.shard_gradients;
   double state = FrozenBytes(recipe);
-  double host = (1 << 20) * static_cast<double>(spec.data().cache_megabytes());
+  const engine::Inputs inputs = recipe.Needs();
+  const bool keeps_frames = inputs.cache.empty() || inputs.encoders.empty();
+  double host = keeps_frames ? (1 << 20) * static_cast<double>(spec.data().cache_megabytes()) : 0;
   for (const engine::Part& part : recipe.Parts()) {
     for (const nn::NamedParameter& named : part.module->Parameters()) {
       const double copy = BytesOf(named, sharding.compute_type);
@@ -70,6 +76,10 @@ void EstimateState(const v1::JobSpec& spec, engine::Recipe& recipe, v1::MemoryEs
       host += share + moments + average;
       (part.optimizer.offload() ? host : state) += moments;
     }
+  }
+  // Filling a cache holds one encoder at a time, whole.
+  for (const engine::Encoder& encoder : inputs.encoders) {
+    state = std::max(state, BytesOf(*encoder.model.module, encoder.model.type));
   }
   estimate.set_state_bytes(std::llround(state));
   estimate.set_host_bytes(std::llround(host));

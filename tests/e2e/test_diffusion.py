@@ -73,6 +73,18 @@ def said(result):
     return result.stdout + result.stderr
 
 
+def test_the_estimate_with_a_cache_has_room_for_the_largest_encoder(workspace):
+    encoder = base_pipeline(workspace).text_encoder
+    table = encoder.resize_token_embeddings(200_000, mean_resizing=False).weight
+    encoder.save_pretrained(workspace.folder / "pipeline/text_encoder")
+
+    def state_bytes(*overrides):
+        result = workspace.vtctl("check", *workspace.job(*overrides), "--quick", "--format=json")
+        return int(json.loads(result.stdout)["memory"]["state_bytes"])
+
+    assert table.nbytes <= state_bytes(CACHE) < state_bytes()
+
+
 def test_diffusers_loads_a_full_fine_tune_and_generates_the_same(workspace):
     workspace.train()
     tuned, problems = WanTransformer3DModel.from_pretrained(
