@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "common/file_descriptor.h"
@@ -94,16 +95,24 @@ absl::StatusOr<std::string> ContentHashes::Remembered(const media::Location& sou
   VT_ASSIGN_OR_RETURN(const std::string stamp, Stamp(files));
   if (stamp == known.stamp) return known.content;
   const std::string name = Spread("hashes", place);
+  // Machines that have their own copies at one path take turns at the other record.
+  const std::string stamped_name = Spread("hashes", Digest({place, stamp}));
   if (const std::string record = store_.Read(name).value_or(""); record.size() == 2 * kDigestSize) {
     known.stamp = record.substr(0, kDigestSize);
     known.content = record.substr(kDigestSize);
     if (stamp == known.stamp) return known.content;
   }
+  if (std::string record = store_.Read(stamped_name).value_or(""); record.size() == kDigestSize) {
+    known.stamp = stamp;
+    known.content = std::move(record);
+    return known.content;
+  }
   VT_ASSIGN_OR_RETURN(const std::string content, Hash(source, files, cancelled));
   if (!known.content.empty() && content != known.content) ++changed_;
   known.stamp = stamp;
   known.content = content;
-  // Without the record, the next run only reads the file again.
+  // Without the records, the next run only reads the file again.
+  store_.Write(stamped_name, content).IgnoreError();
   store_.Write(name, stamp + content).IgnoreError();
   return content;
 }

@@ -38,6 +38,7 @@ class Batcher {
       : inputs_(inputs), encoders_(encoders), cache_(cache), events_(events) {}
 
   const Inputs& inputs() const { return inputs_; }
+  bool has_cache() const { return cache_ != nullptr; }
   // If so, batches need neither half.
   bool only_video() const {
     return inputs_.video && inputs_.encoders.empty() && inputs_.columns.empty();

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <mutex>
 #include <set>
+#include <system_error>
+#include <unordered_set>
 #include <utility>
 
 #include <absl/cleanup/cleanup.h>
@@ -24,6 +27,15 @@ namespace {
 
 absl::Status Stopped() { return absl::CancelledError("stopped while filling the cache"); }
 
+std::string Gigabytes(double bytes) {
+  return absl::StrFormat("%.1f GB", std::ceil(bytes / 1e8) / 10);
+}
+
+int64_t BytesOfEntry(const Encoder& encoder, const data::Row& row) {
+  return c10::multiply_integers(encoder.shape(row.frames, row.window.size)) *
+         static_cast<int64_t>(at::elementSize(encoder.model.type));
+}
+
 class Filler {
  public:
   Filler(const TrainingContext& context, const Inputs& inputs, const std::filesystem::path& staging,
@@ -38,17 +50,16 @@ class Filler {
   absl::Status Run(const Remainder& remainder) {
     // Rank 0 goes first, so that the others find the encoders' files downloaded and hashed.
     VT_RETURN_IF_ERROR(barrier_.Meet(leads() ? Open() : absl::OkStatus()));
-    absl::Status surveyed = leads() ? absl::OkStatus() : Open();
-    if (surveyed.ok()) surveyed = Survey(remainder);
-    VT_RETURN_IF_ERROR(barrier_.Meet(surveyed));
-    if (!Announce()) return absl::OkStatus();
-    absl::Status encoded;
-    for (size_t i = 0; encoded.ok() && i < missing_.size(); ++i) {
-      encoded = Encode(inputs_.encoders[i], missing_[i]);
-    }
+    absl::Status shared = leads() ? absl::OkStatus() : Open();
+    if (shared.ok()) shared = TakeShare(remainder);
+    VT_RETURN_IF_ERROR(barrier_.Meet(shared));
+    VT_RETURN_IF_ERROR(barrier_.Meet(Survey()));
+    const bool announced = Announce();
+    absl::Status encoded = EncodeMissing();
+    if (encoded.ok()) encoded = EncodeSubstitutes(remainder);
     encoders_.Unload();
     VT_RETURN_IF_ERROR(barrier_.Meet(encoded));
-    if (leads()) cache_.Say(absl::StrFormat("filled in %.0f s", watch_.seconds()));
+    if (announced) cache_.Say(absl::StrFormat("filled in %.0f s", watch_.seconds()));
     return absl::OkStatus();
   }
 
@@ -60,9 +71,16 @@ class Filler {
     return leads() ? cache_.Label() : absl::OkStatus();
   }
 
-  absl::Status Survey(const Remainder& remainder) {
+  absl::Status TakeShare(const Remainder& remainder) {
     VT_ASSIGN_OR_RETURN(share_, ShareOfCache(context_, inputs_, remainder, abandoned_));
-    VT_RETURN_IF_ERROR(HashFiles());
+    return Hash(share_.tables, "tables");
+  }
+
+  absl::Status Survey() {
+    VT_RETURN_IF_ERROR(Hash(share_.clips, "files"));
+    missing_.clear();
+    any_undecoded_ =
+        std::ranges::any_of(share_.clips, [](const data::Row& row) { return row.content.empty(); });
     for (const Encoder& encoder : inputs_.encoders) {
       std::vector<const data::Row*>& missing = missing_.emplace_back();
       std::set<std::string> entries;
@@ -73,6 +91,8 @@ class Filler {
         const std::string entry = Applies(encoder, row) ? EntryOf(encoder, row) : "";
         if (!entry.empty() && !cache_.Has(encoder, row) && entries.insert(entry).second) {
           missing.push_back(&row);
+          ++own_missing_;
+          own_bytes_ += BytesOfEntry(encoder, row);
         }
         progress::Tick();
       }
@@ -80,33 +100,31 @@ class Filler {
     return absl::OkStatus();
   }
 
-  absl::Status HashFiles() {
+  absl::Status Hash(std::vector<SharedRow>& rows, std::string_view what) {
     std::atomic<bool> leaving = false;
-    data::Prefetcher<bool> hashed(
-        std::ssize(share_.clips), {.threads = 8, .ahead = 256}, [&](int64_t i) {
-          cache_.Identify(share_.clips[i], [&] { return leaving || context_.stop_requested(); });
-          return true;
-        });
+    data::Prefetcher<bool> hashed(std::ssize(rows), {.threads = 8, .ahead = 256}, [&](int64_t i) {
+      cache_.Identify(rows[i], [&] { return leaving || context_.stop_requested(); });
+      return true;
+    });
     const absl::Cleanup leave = [&] { leaving = true; };
-    for (size_t i = 0; i < share_.clips.size(); ++i, progress::Tick()) {
+    for (size_t i = 0; i < rows.size(); ++i, progress::Tick()) {
       if (abandoned_()) return Stopped();
       hashed.Next();
       if (TimeToSpeak()) {
-        cache_.Say(absl::StrCat("has hashed ", 100 * i / share_.clips.size(), "% of the files"));
+        cache_.Say(absl::StrCat("has hashed ", 100 * i / rows.size(), "% of the ", what));
       }
     }
     return absl::OkStatus();
   }
 
-  // Collective, right after a meeting. False if no rank has anything to encode.
+  // Collective, right after a meeting. True on rank 0 if any rank has something to encode.
   bool Announce() {
-    for (const auto& rows : missing_) own_missing_ += std::ssize(rows);
-    const at::Tensor sums = context_.group.SumOnHost(
-        at::tensor({own_missing_, cache_.changed_files(), share_.taken, share_.distinct},
-                   at::device(at::kCPU).dtype(at::kLong)));
+    const at::Tensor sums = context_.group.SumOnHost(at::tensor(
+        {own_missing_, cache_.changed_files(), share_.taken, share_.distinct, own_bytes_},
+        at::device(at::kCPU).dtype(at::kLong)));
     const auto* sum = sums.const_data_ptr<int64_t>();
     const int64_t missing = sum[0], changed = sum[1], taken = sum[2], distinct = sum[3];
-    if (!leads() || missing == 0) return missing > 0;
+    if (!leads() || missing == 0) return false;
     if (changed > 0) {
       cache_.Say(absl::StrCat(Counted(changed, "file"), changed == 1 ? " has" : " have",
                               " changed, and what was encoded before is not used. It stays in ",
@@ -121,8 +139,16 @@ class Filler {
                               random_crop && !data.has_starts() ? " and " : "",
                               random_crop ? "data.crop: center" : "", ", or leave the cache out"));
     }
-    cache_.Say(absl::StrCat("encoding ", missing, missing == 1 ? " entry" : " entries", " into ",
-                            inputs_.cache));
+    const auto bytes = static_cast<double>(sum[4]);
+    cache_.Say(absl::StrCat("encoding ", missing, missing == 1 ? " entry" : " entries",
+                            ", of up to ", Gigabytes(bytes), ", into ", inputs_.cache));
+    std::error_code error;
+    const auto room = static_cast<double>(std::filesystem::space(inputs_.cache, error).available);
+    if (!error && bytes > room) {
+      cache_.Say(absl::StrCat(
+          "only ", Gigabytes(room),
+          " are free there, so the job may fail; make room, or give it another folder"));
+    }
     watch_ = Stopwatch();
     spoke_at_ = 0;
     return true;
@@ -152,6 +178,46 @@ class Filler {
     return row;
   }
 
+  absl::Status EncodeMissing() {
+    for (size_t i = 0; i < missing_.size(); ++i) {
+      VT_RETURN_IF_ERROR(Encode(inputs_.encoders[i], missing_[i]));
+    }
+    return absl::OkStatus();
+  }
+
+  // Of the share that has just been encoded.
+  std::unordered_set<uint64_t> Undecoded() const {
+    std::unordered_set<uint64_t> clips;
+    if (!any_undecoded_) return clips;
+    for (const SharedRow& row : share_.clips) {
+      const auto lacks = [&](const Encoder& encoder) {
+        return encoder.reads != Encoder::Reads::kCaption && !cache_.Has(encoder, row);
+      };
+      if (!row.prompt && std::ranges::any_of(inputs_.encoders, lacks)) clips.insert(row.clip);
+      progress::Tick();
+    }
+    return clips;
+  }
+
+  // What training will take instead, so that it need not load encoders beside the model.
+  absl::Status EncodeSubstitutes(const Remainder& remainder) {
+    // Where more fail in a row, so much is unreadable that training will hardly go on.
+    constexpr int kChoices = 8;
+    const v1::Train& train = context_.spec.train();
+    std::unordered_set<uint64_t> undecoded = Undecoded();
+    if (undecoded.empty()) return absl::OkStatus();
+    VT_ASSIGN_OR_RETURN(std::vector<Place> places,
+                        PlacesOf(undecoded, train, remainder, abandoned_));
+    for (int choice = 1; choice <= kChoices && !places.empty(); ++choice) {
+      share_ = Substitute(places, choice, train, inputs_, remainder);
+      VT_RETURN_IF_ERROR(Survey());
+      VT_RETURN_IF_ERROR(EncodeMissing());
+      undecoded = Undecoded();
+      std::erase_if(places, [&](const Place& place) { return !undecoded.contains(place.clip); });
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Encode(const Encoder& encoder, const std::vector<const data::Row*>& missing) {
     media::DecoderPool decoders(DecodingOf(context_.spec.data(), context_.programs));
     const int threads = encoders_.device().is_cpu() ? 1 : std::min(at::get_num_threads(), 4);
@@ -167,6 +233,7 @@ class Filler {
       }
       absl::StatusOr<data::Row> row = rows.Next();
       if (absl::IsInternal(row.status())) return row.status();
+      any_undecoded_ |= !row.ok() && !absl::IsAlreadyExists(row.status());
       if (!row.ok()) continue;  // Training reports the clip, and replaces it.
       VT_RETURN_IF_ERROR(encoders_.Load(encoder, abandoned_));
       const auto encode = [&] { return encoders_.Encode(encoder, *row); };
@@ -187,6 +254,8 @@ class Filler {
   CacheShare share_;
   std::vector<std::vector<const data::Row*>> missing_;  // By encoder.
   int64_t own_missing_ = 0;
+  int64_t own_bytes_ = 0;
+  bool any_undecoded_ = false;  // Of the share.
   int64_t done_ = 0;
   Stopwatch watch_;
   double spoke_at_ = 0;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include <absl/log/log.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
 #include "common/progress.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace vtrain::engine {
 
@@ -27,9 +29,15 @@ absl::Status EncoderSet::Load(const Encoder& encoder, const Cancelled& cancelled
   return encoder.model.Load(device_, cancelled);
 }
 
-absl::Status EncoderSet::Encode(const Encoder& encoder, data::Row& row) const {
+absl::Status EncoderSet::Encode(const Encoder& encoder, data::Row& row) {
   const at::NoGradGuard no_grad;
   EncoderInput input{.device = device_};
+  input.remark = [&](const std::string& text) {
+    if (!remarked_.insert(encoder.field).second) return;
+    const std::string remark = absl::StrCat(row.name, ": ", text);
+    if (listener_) return listener_(encoder, remark);
+    LOG(WARNING) << Printable(remark);
+  };
   if (encoder.reads == Encoder::Reads::kCaption) {
     input.caption = row.caption;
   } else {

@@ -12,8 +12,13 @@
 namespace vtrain::engine {
 namespace {
 
-void SetTraining(Recipe& recipe, bool training) {
-  for (const Part& part : recipe.Parts()) part.module->SetTraining(training);
+// Until the result is destroyed.
+auto LeaveTraining(Recipe& recipe) {
+  const auto set = [&recipe](bool training) {
+    for (const Part& part : recipe.Parts()) part.module->SetTraining(training);
+  };
+  set(false);
+  return absl::Cleanup([set] { set(true); });
 }
 
 // A blank clip with a real one's columns, since zero may be no valid label.
@@ -49,8 +54,7 @@ absl::StatusOr<std::optional<EvaluationResult>> Evaluator::Run(Recipe& recipe,
                                                                const parallel::Group& group,
                                                                const Recipe::Cancelled& cancelled) {
   const at::NoGradGuard no_grad;
-  SetTraining(recipe, false);
-  const absl::Cleanup restore = [&] { SetTraining(recipe, true); };
+  const auto restore = LeaveTraining(recipe);
   VT_ASSIGN_OR_RETURN(const Tally tally, ScoreOwnClips(recipe, sharder, group, cancelled));
   if (tally.cancelled) return std::nullopt;
   EvaluationResult result{
@@ -70,10 +74,15 @@ absl::StatusOr<std::optional<EvaluationResult>> Evaluator::Run(Recipe& recipe,
     samples.push_back(sample);
   }
   if (!samples.empty()) result.samples = at::stack(samples);
-  std::optional<Videos> videos = GenerateVideos(recipe, sharder, group, events_, cancelled);
-  if (!videos) return std::nullopt;
-  result.videos = *std::move(videos);
   return result;
+}
+
+std::optional<Videos> Evaluator::Generate(Recipe& recipe, parallel::Sharder& sharder,
+                                          const parallel::Group& group,
+                                          const Recipe::Cancelled& cancelled) {
+  const at::NoGradGuard no_grad;
+  const auto restore = LeaveTraining(recipe);
+  return GenerateVideos(recipe, sharder, group, events_, cancelled);
 }
 
 absl::StatusOr<data::Row> Evaluator::Read(const dataset::Clip& clip) {

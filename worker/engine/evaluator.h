@@ -34,10 +34,14 @@ class Evaluator {
   Evaluator(data::ClipReader& reader, Batcher& batcher, std::vector<dataset::Clip> clips,
             int64_t samples, report::EventSink& events);
 
-  // Empty if any rank was cancelled meanwhile. Every rank runs the model equally often.
+  // Without the videos. Empty if any rank was cancelled meanwhile. Every rank runs the model
+  // equally often.
   absl::StatusOr<std::optional<EvaluationResult>> Run(Recipe& recipe, parallel::Sharder& sharder,
                                                       const parallel::Group& group,
                                                       const Recipe::Cancelled& cancelled);
+  // The same goes for this.
+  std::optional<Videos> Generate(Recipe& recipe, parallel::Sharder& sharder,
+                                 const parallel::Group& group, const Recipe::Cancelled& cancelled);
   // The rate at which the samples play at their real speed.
   double fps() const;
 

@@ -38,6 +38,8 @@ Feed::Feed(const TrainingContext& context, const Catalogs& catalogs,
 
 // A dataset is cached whole or not at all: a part would rarely be hit.
 Feed::CacheBytes Feed::ShareCache(const Catalogs& catalogs) const {
+  // The old frames of a file that was replaced would be encoded, and kept under its new content.
+  if (batcher_.has_cache()) return {};
   const v1::Data& data = context_.spec.data();
   const Rational fps = planner_.At(0, 0).clips.front().window.fps;
   int64_t left = Bytes(data.cache_megabytes());

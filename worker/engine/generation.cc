@@ -67,6 +67,8 @@ std::optional<Videos> GenerateVideos(Recipe& recipe, parallel::Sharder& sharder,
     // The others need this rank's shards, however far it got.
     sharder.CompletePasses(*recipe.Parts().front().module, generation.passes);
     sharder.End();
+    // An error that has spoilt the device must end the attempt now, while the video is blamed.
+    if (!outcome.ok()) at::zeros({1}, at::device(group.device())).cpu();
     if (AnyCancelled(group, cancelled)) return std::nullopt;
     if (!outcome.ok()) {
       events.Notice(absl::StrCat("sample video ", number,

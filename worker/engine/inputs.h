@@ -16,12 +16,14 @@
 
 namespace vtrain::engine {
 
-// Only what Encoder::reads names is set.
+// Of the sample, only what Encoder::reads names is set.
 struct EncoderInput {
   at::Tensor pixels;   // uint8 [T, H, W, 3] on the device; T is 1 for kFirstFrame.
   int64_t frames = 0;  // Of the whole clip.
   std::string caption;
   at::Device device = at::kCPU;
+  // Tells the user something about this sample. Of an encoder's remarks, a rank reports the first.
+  std::function<void(const std::string&)> remark = [](const std::string& /*text*/) {};
 };
 
 // Turns a piece of one sample into a field of the batch. Samples are encoded one at a time, so that
@@ -40,7 +42,7 @@ struct Encoder {
   // All else that it depends on, by a name that a user would recognise.
   std::map<std::string, std::string> settings;
   std::function<absl::StatusOr<at::Tensor>(const EncoderInput&)> encode;
-  // Of a result for a clip of this size, for a trial step.
+  // Of a result for a clip of this size, or of the largest that there can be.
   std::function<std::vector<int64_t>(int64_t frames, media::FrameSize size)> shape;
 };
 

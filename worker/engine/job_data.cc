@@ -4,6 +4,8 @@
 #include <set>
 #include <thread>
 
+#include <absl/strings/match.h>
+
 #include "common/index_process.h"
 #include "common/path_roots.h"
 #include "common/progress.h"
@@ -52,7 +54,11 @@ absl::StatusOr<dataset::Catalog> ReadIndex(const TrainingContext& context, const
     context.events.Notice(absl::StrCat("left out ", Counted(count - kNamed, "more file"), "; ",
                                        file.string(), " lists all"));
   }
-  for (const std::string& note : catalog.notes) context.events.Notice(note);
+  for (const std::string& note : catalog.notes) {
+    // CheckSamples counts those files, if the recipe reads captions.
+    if (absl::StrContains(note, "no caption, though others have one")) continue;
+    context.events.Notice(note);
+  }
   return catalog;
 }
 

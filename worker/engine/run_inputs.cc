@@ -18,14 +18,16 @@ std::unique_ptr<InputCache> CacheOf(const TrainingContext& context, const Inputs
       inputs, &context.files, [&context](const std::string& text) { context.events.Notice(text); });
 }
 
-absl::StatusOr<Remainder> RemainderOf(const checkpoint::RunFolder& run, const StartingPoint& start,
-                                      const dataset::Planner& planner, int64_t total_steps) {
+// The checkpoint from which the run goes on, without its tensors; an empty one for a new run.
+absl::StatusOr<checkpoint::Snapshot> Resumed(const checkpoint::RunFolder& run,
+                                             const StartingPoint& start) {
   const std::string folder = start.checkpoint_step > 0
                                  ? run.Checkpoint(start.checkpoint_step).string()
                                  : start.pinned_spec.resume_from().checkpoint();
-  if (folder.empty()) return Remainder{start.catalogs, planner, 0, total_steps};
-  VT_ASSIGN_OR_RETURN(const checkpoint::Snapshot state, checkpoint::Load(folder));
-  return Remainder{start.catalogs, planner, state.data_position, total_steps - state.step};
+  if (folder.empty()) return checkpoint::Snapshot();
+  VT_ASSIGN_OR_RETURN(checkpoint::Snapshot state, checkpoint::Load(folder));
+  state.parts.clear();
+  return state;
 }
 
 }  // namespace
@@ -43,11 +45,23 @@ absl::Status RunInputs::Prepare(const StartingPoint& start, const dataset::Plann
                       CheckSamples(inputs_, start.catalogs.train, start.catalogs.validation));
   if (!captions.empty() && context_.group.rank() == 0) context_.events.Notice(captions);
   AllowTf32(context_.spec.train().tf32(), context_.group.device());
+  const checkpoint::RunFolder run(context_.spec.output());
+  const std::filesystem::path staging = run.Staging(start.attempt);
+  encoders_.set_listener([this, staging](const Encoder& encoder, const std::string& remark) {
+    // Only one rank can make the folder.
+    if (context_.files.MakeFolder(staging / ("remark-" + encoder.field)).ok()) {
+      context_.events.Notice(remark);
+    }
+  });
+  report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);
+  VT_ASSIGN_OR_RETURN(const checkpoint::Snapshot resumed,
+                      inputs_.encoders.empty() ? checkpoint::Snapshot() : Resumed(run, start));
+  fingerprints_ = EncoderFingerprints(resumed.counters);
+  VT_RETURN_IF_ERROR(fingerprints_.Check(inputs_, context_.stop_requested));
   if (cache_) {
-    const checkpoint::RunFolder run(context_.spec.output());
-    VT_ASSIGN_OR_RETURN(const Remainder remainder, RemainderOf(run, start, planner, total_steps));
-    VT_RETURN_IF_ERROR(
-        FillCache(context_, inputs_, remainder, run.Staging(start.attempt), encoders_, *cache_));
+    const Remainder remainder{start.catalogs, planner, resumed.data_position,
+                              total_steps - resumed.step};
+    VT_RETURN_IF_ERROR(FillCache(context_, inputs_, remainder, staging, encoders_, *cache_));
   }
   report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);
   if (!cache_) {
@@ -56,6 +70,8 @@ absl::Status RunInputs::Prepare(const StartingPoint& start, const dataset::Plann
       VT_RETURN_IF_ERROR(encoders_.Load(encoder, context_.stop_requested));
     }
   }
+  // Files that could not be had before may have been since.
+  VT_RETURN_IF_ERROR(fingerprints_.Check(inputs_, context_.stop_requested));
   media::DecoderPool decoders(DecodingOf(context_.spec.data(), context_.programs));
   VT_ASSIGN_OR_RETURN(const auto prompts, EncodePrompts(inputs_, encoders_, cache_.get(), decoders,
                                                         context_.stop_requested));

@@ -5,6 +5,7 @@
 #include <absl/status/status.h>
 
 #include "worker/engine/batcher.h"
+#include "worker/engine/encoder_fingerprints.h"
 #include "worker/engine/starting_point.h"
 
 namespace vtrain::engine {
@@ -14,12 +15,14 @@ class RunInputs {
  public:
   explicit RunInputs(const TrainingContext& context);
 
-  // Collective. Checks the samples, fills the cache or else loads the encoders, and gives the
-  // recipe its prompts. Call it before the model takes its memory.
+  // Collective. Checks the samples and the encoders, fills the cache or else loads the encoders,
+  // and gives the recipe its prompts. Call it before the model takes its memory.
   absl::Status Prepare(const StartingPoint& start, const dataset::Planner& planner,
                        int64_t total_steps);
 
   Batcher& batcher() { return batcher_; }
+  // What checkpoints must keep.
+  const EncoderFingerprints::Counters& counters() const { return fingerprints_.counters(); }
 
  private:
   const TrainingContext& context_;
@@ -27,6 +30,7 @@ class RunInputs {
   EncoderSet encoders_;
   std::unique_ptr<InputCache> cache_;  // Null if the job has none.
   Batcher batcher_;
+  EncoderFingerprints fingerprints_;
 };
 
 }  // namespace vtrain::engine

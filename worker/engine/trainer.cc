@@ -19,6 +19,7 @@
 #include "worker/engine/replica_check.h"
 #include "worker/engine/run_inputs.h"
 #include "worker/engine/run_writer.h"
+#include "worker/engine/sampling_record.h"
 #include "worker/engine/starting_point.h"
 #include "worker/engine/stopwatch.h"
 #include "worker/report/rank_status.h"
@@ -40,16 +41,17 @@ v1::Train WithSteps(v1::Train train, const dataset::Planner& planner) {
 class Trainer {
  public:
   Trainer(const TrainingContext& context, const StartingPoint& start,
-          const dataset::Planner& planner, Batcher& batcher)
+          const dataset::Planner& planner, RunInputs& inputs)
       : context_(context),
         spec_(context.spec),
         run_(spec_.output()),
         pinned_spec_(start.pinned_spec),
         catalogs_(start.catalogs),
-        feed_(context, catalogs_, planner, batcher),
+        inputs_(inputs),
+        feed_(context, catalogs_, planner, inputs.batcher()),
         train_(WithSteps(spec_.train(), planner)),
         stepper_(context.recipe, context.group, train_, spec_.ema()),
-        evaluator_(feed_.validation_reader(), batcher,
+        evaluator_(feed_.validation_reader(), inputs.batcher(),
                    dataset::PlanEvaluation(spec_, catalogs_.validation.items()),
                    spec_.eval().samples(), context.events),
         tracer_(spec_.profile(), run_.root() / "profile", context.group.rank(),
@@ -57,7 +59,9 @@ class Trainer {
         checkpointer_(
             stepper_, context.group, context.files, run_.Staging(start.attempt),
             [this](auto&&... arguments) { return writer_->CommitCheckpoint(arguments...); }) {
-    if (context.attempt != nullptr) writer_.emplace(*context.attempt, spec_, context.events);
+    if (context.attempt == nullptr) return;
+    writer_.emplace(*context.attempt, spec_, context.events);
+    if (Generates()) sampling_.emplace(*context.attempt, spec_, context.events);
   }
 
   absl::Status Run(int64_t checkpoint_step) {
@@ -92,6 +96,8 @@ class Trainer {
 
   bool EvaluationIsDue() const { return AtEnd() || IsMultiple(step_, spec_.eval().every()); }
 
+  bool Generates() const { return context_.recipe.Generates().videos > 0; }
+
   // While steps are skipped, the weights may be what is wrong. Saving, and so stopping, waits until
   // a good step or a rollback settles that.
   bool Trusted() const { return SkippedInARow() == 0; }
@@ -102,9 +108,10 @@ class Trainer {
     return most;
   }
 
+  // Videos take long, cannot always be cut short, and may take the attempt down.
   bool SaveIsDue() const {
     return AtEnd() || IsMultiple(step_, spec_.checkpoint().every()) ||
-           (EvaluationIsDue() && !spec_.checkpoint().best_metric().empty());
+           (EvaluationIsDue() && (Generates() || !spec_.checkpoint().best_metric().empty()));
   }
 
   absl::StatusOr<checkpoint::Snapshot> LoadState(int64_t checkpoint_step) {
@@ -134,6 +141,7 @@ class Trainer {
       rollbacks_ = static_cast<int64_t>(state.counters["rollbacks"]);
     feed_.Seek(position.value_or(state.data_position), train_.steps() - step_);
     VT_RETURN_IF_ERROR(AnnounceStart());
+    if (sampling_) VT_RETURN_IF_ERROR(sampling_->Rewind(checkpoint_step));
     return checkpoint_step == 0 || EvaluationIsDue() ? Evaluate() : absl::OkStatus();
   }
 
@@ -211,10 +219,12 @@ class Trainer {
     return StartFrom(checkpoint_step, feed_.position());
   }
 
+  bool EvaluationIsCancelled() const { return Trusted() && context_.stop_requested(); }
+
   absl::Status Evaluate() {
-    const bool has_work =
-        !catalogs_.validation.items().empty() || context_.recipe.Generates().videos > 0;
-    if (stopping_ || !has_work) return absl::OkStatus();
+    if (stopping_ || (catalogs_.validation.items().empty() && !Generates())) {
+      return absl::OkStatus();
+    }
     report::Enter(v1::ACTIVITY_EVALUATING);
     context_.recipe.PrepareEvaluation(step_);
     const auto swap_if_averaged = [this] {
@@ -222,13 +232,37 @@ class Trainer {
       for (PartState& part : stepper_.parts()) part.SwapEma();
     };
     swap_if_averaged();
-    VT_ASSIGN_OR_RETURN(const std::optional<EvaluationResult> result,
+    VT_ASSIGN_OR_RETURN(std::optional<EvaluationResult> result,
                         evaluator_.Run(context_.recipe, stepper_.sharder(), context_.group,
-                                       [this] { return Trusted() && context_.stop_requested(); }));
+                                       [this] { return EvaluationIsCancelled(); }));
+    VT_ASSIGN_OR_RETURN(const bool generating, result&& Generates() ? BeginVideos() : false);
+    std::optional<Videos> videos = generating ? GenerateVideos() : Videos();
     swap_if_averaged();
-    stopping_ = !result.has_value();
-    if (!result || !writer_) return absl::OkStatus();
-    return writer_->RecordEvaluation(step_, *result, evaluator_.fps());
+    stopping_ = !result || !videos;
+    if (!result || !videos) return sampling_ ? sampling_->Abandon() : absl::OkStatus();
+    if (!writer_) return absl::OkStatus();
+    result->videos = *std::move(videos);
+    VT_RETURN_IF_ERROR(writer_->RecordEvaluation(step_, *result, evaluator_.fps()));
+    if (!generating || !sampling_) return absl::OkStatus();
+    return sampling_->End(std::ssize(result->videos) == context_.recipe.Generates().videos);
+  }
+
+  // Whether this evaluation is to have any.
+  absl::StatusOr<bool> BeginVideos() {
+    report::Enter(v1::ACTIVITY_SAVING);
+    VT_RETURN_IF_ERROR(checkpointer_.Finish());
+    report::Enter(v1::ACTIVITY_EVALUATING);
+    VT_ASSIGN_OR_RETURN(const bool begun, sampling_ ? sampling_->Begin(step_) : false);
+    return context_.group.FromRankZero(int64_t{begun ? 1 : 0}) == 1;
+  }
+
+  std::optional<Videos> GenerateVideos() {
+    return evaluator_.Generate(context_.recipe, stepper_.sharder(), context_.group, [this] {
+      if (!EvaluationIsCancelled()) return false;
+      // At once, since the gathers that remain may outlast the time that a stop is given.
+      if (sampling_) sampling_->Abandon().IgnoreError();
+      return true;
+    });
   }
 
   absl::Status Save() {
@@ -238,9 +272,11 @@ class Trainer {
     // Only one replica is saved, and a resumed run would copy its fault to all.
     if (train_.check_replicas_every() > 0)
       VT_RETURN_IF_ERROR(CheckReplicas(stepper_, context_.group));
+    std::map<std::string, double> counters = inputs_.counters();
+    counters["rollbacks"] = static_cast<double>(rollbacks_);
     return checkpointer_.Begin({.step = step_,
                                 .data_position = feed_.position(),
-                                .counters = {{"rollbacks", rollbacks_}},
+                                .counters = std::move(counters),
                                 .spec_yaml = spec::ToYaml(spec_)});
   }
 
@@ -249,14 +285,16 @@ class Trainer {
   checkpoint::RunFolder run_;
   const v1::JobSpec& pinned_spec_;
   const Catalogs& catalogs_;
+  const RunInputs& inputs_;
   Feed feed_;
   v1::Train train_;  // With its length in steps.
   Stepper stepper_;
   Evaluator evaluator_;
   Tracer tracer_;
   std::optional<RunWriter> writer_;
-  Checkpointer checkpointer_;  // After the writer, which its thread uses.
-  int64_t step_ = 0;           // Steps done.
+  std::optional<SamplingRecord> sampling_;  // On rank 0, if there are videos.
+  Checkpointer checkpointer_;               // After the writer, which its thread uses.
+  int64_t step_ = 0;                        // Steps done.
   int64_t saved_step_ = 0;
   // By part, so that one that trains on alternate steps cannot hide another's trouble.
   std::map<std::string, int64_t> skipped_in_a_row_;
@@ -277,7 +315,7 @@ absl::Status Train(const TrainingContext& context) {
   report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);
   VT_RETURN_IF_ERROR(
       LoadFrozenModels(context.recipe, context.group.device(), context.stop_requested));
-  return Trainer(context, start, *planner, inputs.batcher()).Run(start.checkpoint_step);
+  return Trainer(context, start, *planner, inputs).Run(start.checkpoint_step);
 }
 
 }  // namespace vtrain::engine

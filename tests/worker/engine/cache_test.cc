@@ -5,6 +5,7 @@
 #include "tests/support/fake_device.h"
 #include "tests/worker/engine/encoded_run.h"
 #include "worker/cache/content_hashes.h"
+#include "worker/engine/cache_share.h"
 #include "worker/engine/prompts.h"
 
 namespace vtrain::engine {
@@ -199,7 +200,7 @@ TEST_F(CacheTest, AFullDiskStopsTheFillButNotTraining) {
   EXPECT_EQ(Outcome(), outcome);
 }
 
-TEST_F(CacheTest, ASubstituteIsEncodedOnDemand) {
+TEST_F(CacheTest, TheFillEncodesSubstitutes) {
   validates_ = false;
   overrides_ = {"data.crop=random"};
   std::vector<std::string> outcomes;
@@ -212,8 +213,66 @@ TEST_F(CacheTest, ASubstituteIsEncodedOnDemand) {
     outcomes.push_back(Outcome());
     Write("clips/b.mp4", video);
   }
-  EXPECT_THAT(Notices(), SaysOnce("it lacks the 'latents' of"));
+  EXPECT_THAT(Notices(), NeverSays("it lacks"));
   EXPECT_EQ(outcomes[0], outcomes[1]);
+
+  fs::remove_all(cache_);
+  script_.on_needs = [&] { fs::remove(root_ / "clips/b.mp4"); };
+  ASSERT_OK(Start(2));
+  EXPECT_THAT(Notices(), testing::Contains(testing::HasSubstr("another clip replaced")));
+  EXPECT_THAT(Notices(), NeverSays("it lacks"));
+}
+
+TEST_F(CacheTest, AFileThatIsReplacedInMidRunLeavesNoOldPixelsUnderItsNewContent) {
+  script_.inputs.video = true;
+  script_.inputs.prompts = {{"new", "", 3, {8, 8}}};
+  test::MakeVideo(root_ / "new.mp4", 12, "-vf vflip,hue=s=0");
+  script_.on_generate = [&](int64_t /*video*/) {
+    if (Exists(root_ / "new.mp4")) fs::rename(root_ / "new.mp4", root_ / "clips/b.mp4");
+    return absl::OkStatus();
+  };
+  ASSERT_OK(Start());
+  EXPECT_THAT(Notices(), SaysOnce("it lacks the 'latents' of"));
+  const std::string uncached = UncachedOutcome();
+  ASSERT_OK(Start());
+  EXPECT_EQ(Outcome(), uncached);
+}
+
+TEST_F(CacheTest, TheFillSaysHowLargeItMayGet) {
+  validates_ = false;
+  ASSERT_OK(Start());
+  EXPECT_THAT(Notices(), SaysOnce("entries, of up to 0.1 GB"));
+  EXPECT_THAT(Notices(), NeverSays("are free"));
+  fs::remove_all(cache_);
+  script_.longest_text = 1'000'000'000'000'000;
+  ASSERT_OK(Start(2));
+  EXPECT_THAT(Notices(), SaysOnce("of up to 12000000.1 GB"));
+  EXPECT_THAT(Notices(), SaysOnce("GB are free there"));
+}
+
+TEST_F(CacheTest, OneRankHashesATableAndAllEncodeItsRows) {
+  ASSERT_OK(Start());
+  const auto files = Must(dataset::Catalog::Read(run_.root() / "index.json"));
+  Catalogs catalogs;
+  for (int64_t row = 0; row < 3; ++row) {
+    dataset::Sample sample = files.sample(row);
+    sample.media = {media::Location::Kind::kTableCell, "/0.parquet", row, 0, "video"};
+    catalogs.train.Add(sample, files.items()[row]);
+  }
+  const v1::JobSpec job =
+      Must(spec::Resolve(Must(spec::Load(root_ / "job.yaml", overrides_)).spec));
+  const auto planner = Must(dataset::Planner::Create(job, catalogs.train.items()));
+  std::atomic<size_t> tables = 0;
+  test::RunRanksStrictly(2, at::kCPU, [&](const parallel::Group& group) {
+    test::EncodedRecipe recipe({}, script_, *log_);
+    const auto never = [] { return false; };
+    const CacheShare share =
+        Must(ShareOfCache({job, recipe, group, nullptr, real_disk_, *this, never}, recipe.Needs(),
+                          {catalogs, *planner, 0, 6}, never));
+    tables += share.tables.size();
+    EXPECT_FALSE(share.clips.empty());
+  });
+  EXPECT_EQ(tables, 1);
 }
 
 TEST_F(CacheTest, AStopOrAFailureOnOneRankEndsTheFillOnAllAndLosesNothing) {
@@ -290,6 +349,25 @@ TEST_F(CacheTest, WritersOfOneRecordNeverShowAReaderAPartOfIt) {
   fs::last_write_time(old, fs::last_write_time(old) - std::chrono::days(2));
   store.RemoveOldDrafts();
   EXPECT_THAT(Must(ListFolder(cache_ / "drafts")), testing::ElementsAre(fresh));
+}
+
+TEST_F(CacheTest, CopiesThatTakeTurnsAtOnePathAreHashedOnceEach) {
+  const cache::Store store(cache_, &real_disk_);
+  const media::Location place{.path = root_ / "mount/file"};
+  const auto mount = [&](const char* machine) {
+    fs::remove(root_ / "mount");
+    fs::create_directory_symlink(root_ / machine, root_ / "mount");
+  };
+  Write("one/file", "1");
+  Write("two/file", "22");
+  for (const bool again : {false, true}) {
+    cache::ContentHashes hashes(store);
+    for (const char* machine : {"one", "two"}) {
+      mount(machine);
+      ASSERT_OK(hashes.Of(place, [&] { return again; }).status());
+    }
+    EXPECT_EQ(hashes.changed(), again ? 0 : 1);
+  }
 }
 
 TEST_F(CacheTest, EveryKindOfLocationIsHashedByItsContentAndOnlyOnce) {

@@ -109,6 +109,22 @@ TEST_P(DiffusionOnFakeDevice, TrainsWithOneReadAStepAndEvaluates) {
   });
 }
 
+TEST(DiffusionInputs, OnlyACaptionThatIsCutIsRemarkedOn) {
+  const test::TemporaryFolder folder;
+  WriteJob(folder.path());
+  const test::RecipeFromFile job(folder.path() / "job.yaml", {});
+  const Inputs inputs = job.recipe->Needs();
+  const Encoder& text =
+      *std::ranges::find(inputs.encoders, Encoder::Reads::kCaption, &Encoder::reads);
+  CHECK_OK(text.model.Load(at::kCPU, Never));
+  for (const std::string caption : {"ababab", "abababa"}) {
+    std::string said;
+    Must(text.encode({.caption = caption, .remark = [&](const std::string& one) { said = one; }}));
+    EXPECT_EQ(said.find("6 tokens of diffusion.encoders.text_tokens") != std::string::npos,
+              caption.size() > 6);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Jobs, DiffusionOnFakeDevice,
                          testing::Values(std::vector<std::string>{"diffusion.ddpm.prediction=v",
                                                                   "diffusion.sampling.eta=1"},

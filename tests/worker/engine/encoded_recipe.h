@@ -23,6 +23,8 @@ struct RecipeScript {
   engine::Inputs inputs{.video = false, .key = "encoders"};
   std::filesystem::path weights;  // A file with the one number that the encoders multiply by.
   std::string tokens = "512";     // A setting of the text encoder.
+  int64_t longest_text = 3;       // What it says of its results.
+  absl::Status files;             // Whether the encoders' files can be listed.
   // Called once the data is indexed, before each encoding, and in the midst of each video.
   std::function<void()> on_needs;
   std::function<absl::Status(const engine::EncoderInput&)> on_encode;
@@ -158,16 +160,22 @@ class EncodedRecipe final : public engine::Recipe {
       VT_ASSIGN_OR_RETURN(const std::string number, ReadFile(script_.weights));
       return engine::NamedTensors{{"x", at::full({1}, std::stod(number))}};
     };
-    return {.field = field,
-            .reads = reads,
-            .model = {&factor, read},
-            .files = [this](const Cancelled&) { return std::vector{script_.weights}; },
-            .encode = [this, reads](const auto& input) { return Encode(reads, input); },
-            .shape =
-                [reads](int64_t frames, media::FrameSize) {
-                  return reads == engine::Encoder::Reads::kClip ? std::vector<int64_t>{frames, 3}
-                                                                : std::vector<int64_t>{3};
-                }};
+    return {
+        .field = field,
+        .reads = reads,
+        .model = {&factor, read},
+        .files = [this](const Cancelled&) -> absl::StatusOr<std::vector<std::filesystem::path>> {
+          VT_RETURN_IF_ERROR(script_.files);
+          return std::vector{script_.weights};
+        },
+        .encode = [this, reads](const auto& input) { return Encode(reads, input); },
+        .shape =
+            [this, reads](int64_t frames, media::FrameSize) {
+              if (reads == engine::Encoder::Reads::kCaption)
+                return std::vector{script_.longest_text};
+              return reads == engine::Encoder::Reads::kClip ? std::vector<int64_t>{frames, 3}
+                                                            : std::vector<int64_t>{3};
+            }};
   }
 
   v1::Optimizer optimizer_;

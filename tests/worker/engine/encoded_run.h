@@ -22,7 +22,7 @@
 namespace vtrain::test {
 
 // Trains an EncodedRecipe on clips/a.mp4, b.mp4 and c.mp4, with a caption each.
-class EncodedRun : public testing::Test, private report::EventSink {
+class EncodedRun : public testing::Test, protected report::EventSink {
  protected:
   using Path = std::filesystem::path;
 

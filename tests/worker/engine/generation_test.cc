@@ -17,6 +17,32 @@ class GenerationTest : public test::EncodedRun {
     overrides_.insert(overrides_.end(), {"train.parallel=fsdp", "ema.decay=0.5"});
   }
 
+  // Leaves the run folder as a process that is killed in the videos of this step does.
+  void DieAt(int step) {
+    const fs::path copy = root_ / "as-killed";
+    script_.on_generate = [&](int64_t /*video*/) {
+      if (!Exists(copy) && (step == 0 || Exists(run_.Checkpoint(step)))) {
+        fs::copy(run_.root(), copy, fs::copy_options::recursive);
+      }
+      return absl::OkStatus();
+    };
+    ASSERT_OK(Resume());
+    script_.on_generate = nullptr;
+    fs::remove_all(run_.root());
+    fs::rename(copy, run_.root());
+  }
+
+  int CountVideosOfAResume(int ranks = 1) {
+    std::atomic<int> videos = 0;
+    script_.on_generate = [&](int64_t /*video*/) {
+      ++videos;
+      return absl::OkStatus();
+    };
+    CHECK_OK(Resume(ranks));
+    script_.on_generate = nullptr;
+    return videos;
+  }
+
   static std::string Pixels(const fs::path& file) {
     return test::Ffmpeg("-i % -fps_mode passthrough -f rawvideo -pix_fmt rgb24 -", {file});
   }
@@ -99,6 +125,33 @@ TEST_F(GenerationTest, AStopCutsItShortAndTheResumedRunMakesUpForIt) {
   ASSERT_OK(Resume(2));
   EXPECT_EQ(Evaluations().front().step(), 3);
   EXPECT_EQ(Evaluations().front().sample_paths_size(), 4);
+}
+
+TEST_F(GenerationTest, VideosThatKilledAnAttemptCostNoStepAndAreLeftOut) {
+  DieAt(3);
+  EXPECT_EQ(CountVideosOfAResume(2), 3);
+  EXPECT_THAT(Notices(), test::SaysOnce("videos of step 3 are left out"));
+  EXPECT_EQ(Evaluations().front().step(), 3);
+  EXPECT_EQ(log_->batches.size(), 3 * 4);
+}
+
+TEST_F(GenerationTest, VideosThatAlwaysKillAreGivenUpUntilTheSpecChanges) {
+  DieAt(0);
+  DieAt(3);
+  EXPECT_EQ(CountVideosOfAResume(), 0);
+  EXPECT_THAT(Notices(), test::SaysOnce("no more sample videos", "sampling.json"));
+  EXPECT_TRUE(Exists(run_.root() / "final"));
+  overrides_.emplace_back("ema.evaluated=live");
+  EXPECT_EQ(CountVideosOfAResume(), 3);
+}
+
+TEST_F(GenerationTest, AResumeKeepsTheVideosThatAreThere) {
+  ASSERT_OK(Start());
+  EXPECT_EQ(CountVideosOfAResume(2), 0);
+  fs::remove_all(run_.root() / "samples");
+  EXPECT_EQ(CountVideosOfAResume(), 3);
+  fs::remove_all(run_.Checkpoint(6));
+  EXPECT_EQ(CountVideosOfAResume(), 3);
 }
 
 }  // namespace

@@ -82,6 +82,7 @@ TEST_F(InputsTest, MissingCaptionsAreCountedAndAllMissingAreRefused) {
   ASSERT_OK(Start(2));
   EXPECT_THAT(Notices(),
               SaysOnce("2 of 3 files have no caption", "a.mp4", "b.mp4", "empty prompt"));
+  EXPECT_THAT(Notices(), SaysOnce("no caption"));
   EXPECT_THAT(TrainedCaptions(), ElementsAre("", "it is c"));
   std::filesystem::remove(root_ / "clips/c.txt");
   EXPECT_TRUE(FailsWith(Start(2), "or set encoders.default_caption"));
@@ -89,6 +90,34 @@ TEST_F(InputsTest, MissingCaptionsAreCountedAndAllMissingAreRefused) {
   ASSERT_OK(Start());
   EXPECT_THAT(Notices(), SaysOnce("3 of 3 files", "encoders.default_caption is used"));
   EXPECT_THAT(TrainedCaptions(), ElementsAre("a clip"));
+}
+
+TEST_F(InputsTest, AnEncodersRemarkIsMadeOnceByAllRanks) {
+  script_.on_encode = [](const EncoderInput& input) {
+    if (!input.caption.empty()) input.remark("how odd");
+    return absl::OkStatus();
+  };
+  ASSERT_OK(Start(2));
+  EXPECT_THAT(Notices(), SaysOnce(".mp4: how odd"));
+}
+
+TEST_F(InputsTest, AResumeRefusesOtherEncodersButNotMovedOrUnlistedOnes) {
+  ASSERT_OK(Start());
+  std::filesystem::remove_all(run_.Checkpoint(6));
+  script_.files = absl::UnavailableError("the hub is down");
+  ASSERT_OK(Resume());
+  script_.files = absl::OkStatus();
+  Write("weights.txt", "2");
+  script_.inputs.cache = root_ / "cache";
+  EXPECT_TRUE(FailsWith(Resume(2), "other files for the 'latents' encoder"));
+  EXPECT_EQ(log_->loads, 0);
+  script_.weights = Write("moved.txt", "1");
+  ASSERT_OK(Resume());
+
+  Write("moved.txt", "2");
+  std::filesystem::rename(run_.Checkpoint(4), root_ / "kept");
+  overrides_.push_back("resume_from.checkpoint=" + (root_ / "kept").string());
+  EXPECT_TRUE(FailsWith(Start(), "init_from"));
 }
 
 TEST_F(InputsTest, ABadColumnIsRefusedBeforeAnyWork) {

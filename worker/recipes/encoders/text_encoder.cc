@@ -100,8 +100,13 @@ engine::Encoder TextEncoder::Encoder(const std::string& field) {
   };
   const auto encode = [this](const engine::EncoderInput& input) -> absl::StatusOr<at::Tensor> {
     VT_RETURN_IF_ERROR(ReadTokenizer([] { return false; }));
-    const std::vector<int64_t> ids =
-        tokenizer_->Encode(text::CleanPrompt(input.caption), spec_.text_tokens());
+    const std::string caption = text::CleanPrompt(input.caption);
+    const int64_t room = spec_.text_tokens();
+    const std::vector<int64_t> ids = tokenizer_->Encode(caption, room);
+    if (std::ssize(ids) == room && std::ssize(tokenizer_->Encode(caption, room + 1)) > room) {
+      input.remark(absl::StrCat("its text is cut to the ", room, " tokens of ", key_,
+                                ".text_tokens, as is any other that is too long"));
+    }
     return model_.Encode(
         at::tensor(ids, at::device(at::kCPU).dtype(at::kLong)).to(input.device).unsqueeze(0))[0];
   };
