@@ -45,7 +45,10 @@ def pipelines(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def job(workspace, pipelines):
+def job(workspace, pipelines, videos):
+    for name in ("clips", "held-out"):  # Other tests share the linked ones, and want no captions.
+        (workspace.folder / name).unlink()
+        shutil.copytree(videos / name, workspace.folder / name)
     shutil.copytree(pipelines / "text", workspace.folder / "pipeline")
     (workspace.folder / "job.yaml").write_text(JOB)
     for video in workspace.folder.glob("*/*.mp4"):
@@ -163,7 +166,7 @@ def test_every_preset_agrees_with_one_worker(workspace, lora):
 
 @pytest.mark.parametrize("lora", [(), (LORA, "train.precision=bf16")], ids=["full", "lora"])
 def test_a_killed_run_ends_bit_identical(workspace, lora):
-    common = (*lora, CACHE, "train.parallel=fsdp", "ema.decay=0.9", "train.steps=40")
+    common = (*lora, CACHE, "train.parallel=fsdp", "ema.decay=0.9", "train.steps=90")
     workspace.train(*common, "output=unbroken")
     process = workspace.start("vtctl", "run", *workspace.job(*common))
     workspace.wait_until(lambda: len(workspace.losses()) > 4)

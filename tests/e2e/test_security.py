@@ -100,7 +100,7 @@ def test_paths_stay_within_the_roots(workspace, shared, tokens):
     spec["data"] |= {"train": [{"path": f"{folder}/data"}], "validation": []}
     spec |= {
         "output": f"{folder}/runs/ann/a",
-        "diffusion": {"encoders": {"cache": f"{folder}/data/cache"}},
+        "diffusion": {"from": f"{folder}/data", "encoders": {"cache": f"{folder}/data/cache"}},
     }
     refusal = shared.call("SubmitJob", ann, spec=spec)
     assert refusal.startswith("PermissionDenied: diffusion.encoders.cache: ")
