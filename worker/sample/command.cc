@@ -17,6 +17,7 @@
 #include "worker/checkpoint/checkpoint.h"
 #include "worker/engine/export.h"
 #include "worker/engine/prompts.h"
+#include "worker/engine/tf32.h"
 #include "worker/recipes/registry.h"
 #include "worker/reconstruct/output_file.h"
 
@@ -102,8 +103,7 @@ absl::StatusOr<v1::Samples> Sample(const v1::SamplingRequest& request) {
   const at::NoGradGuard no_grad;
   const at::Device device =
       at::hasCUDA() && at::getNumGPUs() > 0 ? at::Device(at::kCUDA, 0) : at::Device(at::kCPU);
-  at::globalContext().setAllowTF32CuDNN(spec.train().tf32());
-  at::globalContext().setAllowTF32CuBLAS(spec.train().tf32());
+  engine::AllowTf32(spec.train().tf32(), device);
   // Before the denoiser, so that the two are never in memory together.
   VT_ASSIGN_OR_RETURN(
       const auto prompts,
