@@ -14,10 +14,9 @@
 #include "worker/engine/recipe.h"
 #include "worker/lora/lora.h"
 #include "worker/models/denoiser.h"
+#include "worker/recipes/diffusion/denoising.h"
 
 namespace vtrain::recipes::diffusion {
-
-inline constexpr const char* kPart = "denoiser";
 
 class SpecifiedDenoiser {
  public:

@@ -4,13 +4,11 @@
 #include <optional>
 #include <utility>
 
-#include <ATen/CPUGeneratorImpl.h>
-
 #include "common/frame_rate.h"
-#include "common/progress.h"
 #include "common/status.h"
 #include "worker/recipes/diffusion/denoiser_spec.h"
 #include "worker/recipes/diffusion/fit.h"
+#include "worker/recipes/diffusion/guided_sampling.h"
 #include "worker/recipes/shared/model_spec.h"
 
 namespace vtrain::recipes::diffusion {
@@ -76,41 +74,32 @@ absl::StatusOr<at::Tensor> Generator::Run(const Conditions& conditions,
 absl::StatusOr<at::Tensor> Generator::Denoise(const Conditions& conditions,
                                               const at::Tensor& negative_text, uint32_t seed,
                                               const engine::Cancelled& cancelled) const {
-  const at::Device device = conditions.text.device();
-  const VideoSize size = SizeOfSamples(spec_);
-  const std::vector<int64_t> shape = latents_.Shape(size.frames, size.frame);
-  // As diffusers draws it from a CPU generator, so that a seed gives the same video there.
-  const at::Generator generator = at::detail::createCPUGenerator(seed);
-  const auto noise = [&] {
-    return at::randn({1, shape[3], shape[0], shape[1], shape[2]}, generator, at::device(at::kCPU))
-        .movedim(1, -1)
-        .contiguous()
-        .to(device);
-  };
   Conditions negative = conditions;
   negative.text = negative_text.to(conditions.text.scalar_type());
   std::optional<SpecifiedDenoiser> other;
-  at::Tensor x = noise();
-  for (int64_t step = 0; const double timestep : sampler_->timesteps()) {
+  const auto under = [&](const Conditions& given) {
+    return [&](const at::Tensor& latent, const at::Tensor& timesteps) {
+      return given.Predict(other ? other->model() : denoiser_, latent, timesteps);
+    };
+  };
+  const auto choose_expert = [&](double timestep) -> absl::Status {
     if (TrainedModelTakes(timestep)) {
       other.reset();
     } else if (!other) {
       VT_ASSIGN_OR_RETURN(other, LoadExpert(denoisers_.other, conditions.text, cancelled));
     }
-    const at::Tensor timesteps = at::full({1}, timestep, x.options());
-    const auto predict = [&](const Conditions& given) -> absl::StatusOr<at::Tensor> {
-      if (cancelled()) return absl::CancelledError("stopped");
-      progress::Tick();
-      return given.Predict(other ? other->model() : denoiser_, x, timesteps);
-    };
-    VT_ASSIGN_OR_RETURN(at::Tensor prediction, predict(conditions));
-    if (guided()) {
-      VT_ASSIGN_OR_RETURN(const at::Tensor unguided, predict(negative));
-      prediction = unguided + spec_.diffusion().sampling().guidance() * (prediction - unguided);
-    }
-    x = sampler_->Step(step++, x, prediction, noise);
-  }
-  return x;
+    return absl::OkStatus();
+  };
+  const VideoSize size = SizeOfSamples(spec_);
+  return GuidedSampling{.sampler = *sampler_,
+                        .shape = latents_.Shape(size.frames, size.frame),
+                        .seed = seed,
+                        .device = conditions.text.device(),
+                        .conditional = under(conditions),
+                        .guidance = spec_.diffusion().sampling().guidance(),
+                        .unconditional = under(negative),
+                        .before_step = choose_expert}
+      .Run(cancelled);
 }
 
 }  // namespace vtrain::recipes::diffusion
