@@ -1,7 +1,10 @@
 #pragma once
 
+#include <any>
 #include <cstdint>
+#include <map>
 #include <string>
+#include <vector>
 
 #include <ATen/ATen.h>
 
@@ -9,6 +12,14 @@
 #include "worker/media/media.h"
 
 namespace vtrain::data {
+
+// Frames that a row has besides its clip: of a track, or of its own media in another way.
+struct View {
+  media::Location media;  // Without a path it is blank, and never gets pixels.
+  media::Window window;
+  std::string content;  // As Row's.
+  at::Tensor pixels;    // uint8 [T, H, W, 3], if something needs them.
+};
 
 // One sample on its way into a batch. Its tensors are on the CPU.
 struct Row {
@@ -22,6 +33,9 @@ struct Row {
   Batch fields;  // Those that it has so far.
   bool needs_pixels = false;
   at::Tensor pixels;  // uint8 [T, H, W, 3].
+  std::vector<std::string> frame_captions;
+  std::map<std::string, View> views;
+  std::any plan;  // What the recipe's `complete` leaves for its `collate`.
 };
 
 }  // namespace vtrain::data

@@ -44,7 +44,8 @@ Evaluator::Evaluator(data::ClipReader& reader, Batcher& batcher, std::vector<dat
 
 double Evaluator::fps() const {
   if (clips_.empty()) return 0;
-  const auto& [item, window] = clips_.front();
+  const int64_t item = clips_.front().item;
+  const media::Window& window = clips_.front().window;
   return (window.fps.numerator > 0 ? window.fps.value() : reader_.catalog().items()[item].fps) /
          window.stride;
 }

@@ -94,6 +94,8 @@ struct Score {
   bool lower_is_better = false;
   // All that someone needs to know in order to compare it with another program's.
   nlohmann::json settings;
+  // If not 0, it is no mean, but the Fréchet distance between sets of features of this width.
+  int64_t feature_width = 0;
 };
 
 struct Evaluation {
@@ -101,6 +103,14 @@ struct Evaluation {
   NamedTensors scores;
   // What to show of it, if anything: uint8 [T, H', W', 3], of one size for all clips.
   at::Tensor sample;
+  // How much the clip counts in a score's mean, if not 1. A score in which no clip counts is left
+  // out.
+  std::map<std::string, double> weights;
+  // For each Fréchet distance: [N, feature_width].
+  struct Features {
+    at::Tensor real, generated;
+  };
+  std::map<std::string, Features> features;
 };
 
 // The videos that a recipe generates at each evaluation.
@@ -109,6 +119,10 @@ struct Generation {
   // How often each of them runs all of the first part's blocks, in order.
   int64_t passes = 0;
   double fps = 0;
+  bool strips = false;  // Each video is written as one image, with its frames side by side.
+  // Texts are generated too. `passes` and `caption_passes` are then the most that one may take.
+  int64_t captions = 0;
+  int64_t caption_passes = 0;
 };
 
 struct ExportInputs {
@@ -148,7 +162,8 @@ class Recipe {
 
   virtual std::vector<Score> Scores() const = 0;
   virtual void PrepareEvaluation(int64_t /*steps_done*/) {}
-  // The batch holds one clip, whose key is the same at every evaluation.
+  // The batch holds one clip, whose key is the same at every evaluation. The blocks run equally
+  // often for every clip.
   virtual Evaluation Evaluate(const data::Batch& batch, RandomKey key) = 0;
 
   virtual Generation Generates() const { return {}; }
@@ -156,6 +171,10 @@ class Recipe {
   virtual absl::StatusOr<at::Tensor> Generate(int64_t /*video*/, at::Device /*device*/,
                                               const Cancelled& /*cancelled*/) {
     return absl::UnimplementedError("this recipe generates no videos");
+  }
+  // UTF-8. It may also throw.
+  virtual absl::StatusOr<std::string> Caption(int64_t /*caption*/, const Cancelled& /*cancelled*/) {
+    return absl::UnimplementedError("this recipe generates no captions");
   }
 
   // Writes the trained model into a folder, as its own ecosystem loads it.

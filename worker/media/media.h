@@ -13,9 +13,13 @@ namespace vtrain::media {
 struct Location {
   enum class Kind : uint8_t {
     kFile,
-    kFrameFolder,  // Its images, in natural order of name, are the frames.
-    kByteRange,    // `size` bytes at `offset` of the file, such as a member of a tar.
-    kTableCell,    // The bytes in `column` of row `offset` of a Parquet file.
+    kFrameFolder,    // Its images, in natural order of name, are the frames.
+    kByteRange,      // `size` bytes at `offset` of the file, such as a member of a tar.
+    kTableCell,      // The bytes in `column` of row `offset` of a Parquet file.
+    kStrip,          // One image, whose `size` equal parts from left to right are the frames.
+    kEncodedRows,    // `size` rows of a TSV file, from byte `offset`; each has a frame in base64.
+    kSkeletons,      // Drawn from the OpenPose files that belong to a folder's frames.
+    kLabelledMasks,  // The masks of a folder's frames, white where they are not of its background.
   };
   Kind kind = Kind::kFile;
   std::string path;
@@ -55,6 +59,8 @@ struct Window {
   // Of what is cropped away, the share on the left and on top, as the frame is shown.
   float crop_x = 0.5F;
   float crop_y = 0.5F;
+  // The share of that crop's width and height that is shown. It still fills `size`.
+  float zoom = 1;
 
   size_t bytes() const { return size.bytes() * frames; }
 };

@@ -2,26 +2,38 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "common/random_key.h"
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/dataset/item.h"
+#include "worker/dataset/sample.h"
 
 namespace vtrain::dataset {
 
 struct Clip {
   int64_t item;  // Its place in the catalog.
   media::Window window;
+  // In a pack: its place in `unified.tasks`, and the key of all that its length depends on, such as
+  // its caption and what is dropped. A held-out clip has no key.
+  int32_t task = -1;
+  std::optional<RandomKey> key;
 };
 
-// Clips of one shape.
+// How long a clip is in a pack. Thread-safe.
+using CountTokens = std::function<int64_t(const Sample&, const Item&, const Clip&)>;
+
+// Clips of one shape, or a pack.
 struct MicroBatch {
   std::vector<Clip> clips;
+  int64_t tokens = 0;  // Of a pack.
 };
 
 struct BatchShape {
