@@ -93,6 +93,9 @@ absl::Status DecoderPool::Decode(const Location& location, const Window& window,
     return Invalid("a window needs a start and a rate of 0 or more, a length, a stride and a size ",
                    "of 1 or more, and crop shares from 0 to 1");
   }
+  if (!is_share(window.zoom) || window.zoom == 0) {
+    return Invalid("a window's zoom must be above 0, and at most 1");
+  }
   return processes_->Call({Message::Type::kDecode, location, window}, rgb).status();
 }
 

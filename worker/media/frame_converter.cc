@@ -34,7 +34,8 @@ Filter FilterFor(const Cut& cut, int begin, int size, int shift, double site) {
 
 void FrameConverter::PlanFilters(const AVFrame& frame, const View& view) {
   const FrameSize shown = view.ShownSize(), size = window_.size;
-  const double scale = std::max(1.0 * size.width / shown.width, 1.0 * size.height / shown.height);
+  const double scale =
+      std::max(1.0 * size.width / shown.width, 1.0 * size.height / shown.height) / window_.zoom;
   Cut across{size.width, std::round(shown.width * scale), window_.crop_x, view.flip_x};
   Cut down{size.height, std::round(shown.height * scale), window_.crop_y, view.flip_y};
   if (view.transpose) std::swap(across, down);
@@ -54,25 +55,32 @@ void FrameConverter::PlanFilters(const AVFrame& frame, const View& view) {
   }
 }
 
-absl::Status FrameConverter::Convert(const AVFrame& decoded, const View& view, uint8_t* rgb) {
+absl::Status FrameConverter::Convert(const AVFrame& decoded, std::span<const View> views,
+                                     uint8_t* rgb) {
   const AVFrame* frame = &decoded;
   if (!IsPlain(decoded)) {
     VT_ASSIGN_OR_RETURN(frame, flattener_.Flatten(decoded));
   }
+  for (const View& view : views) {
+    ConvertPlain(*frame, view, rgb);
+    rgb += window_.size.bytes();
+  }
+  return absl::OkStatus();
+}
+
+void FrameConverter::ConvertPlain(const AVFrame& frame, const View& view, uint8_t* rgb) {
   // A stream may change its size or its format at any frame.
-  const std::tuple geometry(view, frame->format, frame->chroma_location);
-  if (std::exchange(planned_for_, geometry) != geometry) PlanFilters(*frame, view);
-  const AVPixFmtDescriptor& layout =
-      *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame->format));
+  const std::tuple geometry(view, frame.format, frame.chroma_location);
+  if (std::exchange(planned_for_, geometry) != geometry) PlanFilters(frame, view);
+  const AVPixFmtDescriptor& layout = *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame.format));
   for (int i = 0; i < 3; ++i) {
     const int plane = layout.comp[i < layout.nb_components ? i : 0].plane;
-    planes_[i].samples = frame->data[plane];
-    planes_[i].row_bytes = frame->linesize[plane];
+    planes_[i].samples = frame.data[plane];
+    planes_[i].row_bytes = frame.linesize[plane];
   }
   ptrdiff_t x_stride = 3, y_stride = 3 * window_.size.width;
   if (view.transpose) std::swap(x_stride, y_stride);
-  Resample(planes_, ColoursOf(*frame), rgb, x_stride, y_stride);
-  return absl::OkStatus();
+  Resample(planes_, ColoursOf(frame), rgb, x_stride, y_stride);
 }
 
 }  // namespace vtrain::media

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <tuple>
 
 #include <absl/status/status.h>
@@ -20,10 +21,15 @@ class FrameConverter {
   explicit FrameConverter(const Window& window) : window_(window) {}
 
   // rgb: [height, width, 3].
-  absl::Status Convert(const AVFrame& decoded, const View& view, uint8_t* rgb);
+  absl::Status Convert(const AVFrame& decoded, const View& view, uint8_t* rgb) {
+    return Convert(decoded, std::span(&view, 1), rgb);
+  }
+  // rgb: [views, height, width, 3].
+  absl::Status Convert(const AVFrame& decoded, std::span<const View> views, uint8_t* rgb);
 
  private:
   void PlanFilters(const AVFrame& frame, const View& view);
+  void ConvertPlain(const AVFrame& frame, const View& view, uint8_t* rgb);
 
   Window window_;
   Flattener flattener_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <filesystem>
 #include <string_view>
 #include <utility>
@@ -12,8 +11,7 @@
 
 #include "common/progress.h"
 #include "common/status.h"
-#include "worker/media/ffmpeg.h"
-#include "worker/media/frame_times.h"
+#include "worker/media/picture_sequence.h"
 #include "worker/media/video.h"
 
 namespace vtrain::media {
@@ -44,67 +42,40 @@ std::string NaturalKey(std::string_view name) {
   return key;
 }
 
-class FrameFolder final : public Footage {
+class FrameFolder final : public PictureSequence {
  public:
-  FrameFolder(fs::path path, std::vector<std::string> names, Rational fps, AccessCheck may_read)
-      : path_(std::move(path)),
-        names_(std::move(names)),
-        times_(FrameTimes::Steady(std::ssize(names_), fps)),
-        may_read_(std::move(may_read)) {}
+  FrameFolder(FrameFiles files, FrameTimes times)
+      : PictureSequence(std::move(times)), files_(std::move(files)) {}
 
-  absl::StatusOr<Info> Probe() override {
-    VT_ASSIGN_OR_RETURN(const std::unique_ptr<Footage> image, About(names_[0], Open(0)));
-    VT_ASSIGN_OR_RETURN(const Info first, About(names_[0], image->Probe()));
-    Info info = times_.Describe();
-    info.width = first.width;
-    info.height = first.height;
-    info.hdr = first.hdr;
-    return info;
-  }
-
-  absl::Status Decode(const Window& window, uint8_t* rgb) override {
-    VT_ASSIGN_OR_RETURN(const std::vector<int> frames, times_.Select(window));
-    const Window one{.size = window.size, .crop_x = window.crop_x, .crop_y = window.crop_y};
-    for (size_t i = 0; i < frames.size(); ++i, rgb += one.bytes()) {
-      if (i > 0 && frames[i] == frames[i - 1]) {
-        std::memcpy(rgb, rgb - one.bytes(), one.bytes());
-        continue;
-      }
-      const std::string& name = names_[frames[i]];
-      VT_ASSIGN_OR_RETURN(const std::unique_ptr<Footage> image, About(name, Open(frames[i])));
-      VT_RETURN_IF_ERROR(About(name, image->Decode(one, rgb)));
-    }
-    return absl::OkStatus();
-  }
-
-  int64_t Rest() override {
-    constexpr int64_t kBytesPerName = 80;
-    return kBytesPerName * std::ssize(names_);
-  }
+  int64_t Rest() override { return files_.memory_bytes(); }
 
  private:
   absl::StatusOr<std::unique_ptr<Footage>> Open(int frame) const {
-    const std::string path = path_ / names_[frame];
-    VT_RETURN_IF_ERROR(may_read_(path));
-    VT_ASSIGN_OR_RETURN(Input input, Input::OfFile(path));
+    VT_ASSIGN_OR_RETURN(Input input, files_.Open(files_.names[frame]));
     return OpenVideo(std::move(input));
   }
 
-  fs::path path_;
-  std::vector<std::string> names_;
-  FrameTimes times_;
-  AccessCheck may_read_;
+  absl::StatusOr<Info> ProbeFirst() override {
+    const std::string& name = files_.names[0];
+    VT_ASSIGN_OR_RETURN(const std::unique_ptr<Footage> image, About(name, Open(0)));
+    return About(name, image->Probe());
+  }
+
+  absl::Status DecodeOne(int frame, const Window& window, uint8_t* rgb) override {
+    const std::string& name = files_.names[frame];
+    VT_ASSIGN_OR_RETURN(const std::unique_ptr<Footage> image, About(name, Open(frame)));
+    return About(name, image->Decode(window, rgb));
+  }
+
+  FrameFiles files_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Footage>> OpenFrameFolder(const std::string& path, double fps,
-                                                         AccessCheck may_read) {
-  const AVRational rate = av_d2q(fps, 1'000'000);
-  if (rate.num <= 0 || rate.den <= 0) return Damaged("its frames cannot be shown at ", fps, " fps");
+absl::StatusOr<FrameFiles> FrameFiles::List(const std::string& folder, AccessCheck may_read) {
   std::vector<std::pair<std::string, std::string>> keyed;
   std::error_code error, ignored;
-  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     progress::Tick();
     const fs::path name = entry->path().filename();
@@ -115,11 +86,23 @@ absl::StatusOr<std::unique_ptr<Footage>> OpenFrameFolder(const std::string& path
   if (error) return OpenError(error.value());
   if (keyed.empty()) return Damaged("the folder has no images");
   std::ranges::sort(keyed);
-  std::vector<std::string> names;
-  names.reserve(keyed.size());
-  for (auto& [key, name] : keyed) names.push_back(std::move(name));
-  return std::make_unique<FrameFolder>(path, std::move(names), Rational{rate.num, rate.den},
-                                       std::move(may_read));
+  FrameFiles files{.folder = folder, .may_read = std::move(may_read)};
+  files.names.reserve(keyed.size());
+  for (auto& [key, name] : keyed) files.names.push_back(std::move(name));
+  return files;
+}
+
+absl::StatusOr<Input> FrameFiles::Open(const std::string& name) const {
+  const std::string path = fs::path(folder) / name;
+  VT_RETURN_IF_ERROR(may_read(path));
+  return Input::OfFile(path);
+}
+
+absl::StatusOr<std::unique_ptr<Footage>> OpenFrameFolder(const std::string& path, double fps,
+                                                         AccessCheck may_read) {
+  VT_ASSIGN_OR_RETURN(FrameFiles files, FrameFiles::List(path, std::move(may_read)));
+  VT_ASSIGN_OR_RETURN(FrameTimes times, FrameTimes::OfPictures(std::ssize(files.names), fps));
+  return std::make_unique<FrameFolder>(std::move(files), std::move(times));
 }
 
 }  // namespace vtrain::media

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/status.h"
+#include "worker/media/ffmpeg.h"
 
 namespace vtrain::media {
 namespace {
@@ -25,6 +26,14 @@ FrameTimes FrameTimes::Steady(int64_t frames, Rational fps) {
   std::iota(times.edges_.begin(), times.edges_.end(), 0);
   times.tick_ = {fps.denominator, fps.numerator};
   return times;
+}
+
+absl::StatusOr<FrameTimes> FrameTimes::OfPictures(int64_t count, double fps) {
+  constexpr int64_t kMostPictures = 1 << 24;
+  if (count < 1 || count > kMostPictures) return Damaged("it cannot have ", count, " frames");
+  const AVRational rate = av_d2q(fps, 1'000'000);
+  if (rate.num <= 0 || rate.den <= 0) return Damaged("its frames cannot be shown at ", fps, " fps");
+  return Steady(count, {rate.num, rate.den});
 }
 
 FrameTimes FrameTimes::FromTimestamps(std::vector<int64_t> edges, Rational tick,

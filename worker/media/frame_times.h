@@ -15,6 +15,8 @@ class FrameTimes {
  public:
   FrameTimes() = default;
   static FrameTimes Steady(int64_t frames, Rational fps);
+  // For pictures that have no times of their own. It refuses what no video has.
+  static absl::StatusOr<FrameTimes> OfPictures(int64_t count, double fps);
   // `edges`: each frame's start, rising, and then the last one's end, in units of `tick` seconds.
   // Where they are a steady rate's times after rounding, that rate's exact times are used.
   // `stated_fps` is the container's claim, or 0.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -29,6 +30,9 @@ class Input {
   int64_t offset_ = 0;
   int64_t size_ = 0;
 };
+
+// Whether the job may read a file that a location leads to.
+using AccessCheck = std::function<absl::Status(const std::string& path)>;
 
 // For a file that cannot be opened: NOT_FOUND, PERMISSION_DENIED or DATA_LOSS.
 absl::Status OpenError(int error_number);

@@ -6,6 +6,9 @@
 #include <cerrno>
 
 #include "common/status.h"
+#include "worker/media/annotations.h"
+#include "worker/media/encoded_rows.h"
+#include "worker/media/strip.h"
 #include "worker/media/video.h"
 
 namespace vtrain::media {
@@ -51,11 +54,20 @@ void MediaReader::MakeRoom() {
 }
 
 absl::StatusOr<std::unique_ptr<Footage>> MediaReader::Open(const Location& location) const {
-  if (location.kind == Location::Kind::kFrameFolder) {
-    return OpenFrameFolder(location.path, location.frames_fps, may_read_);
+  switch (location.kind) {
+    case Location::Kind::kFrameFolder:
+      return OpenFrameFolder(location.path, location.frames_fps, may_read_);
+    case Location::Kind::kStrip:
+      return OpenStrip(location);
+    case Location::Kind::kEncodedRows:
+      return OpenEncodedRows(location, may_read_);
+    case Location::Kind::kSkeletons:
+    case Location::Kind::kLabelledMasks:
+      return OpenAnnotations(location, may_read_);
+    default:
+      VT_ASSIGN_OR_RETURN(Input input, OpenInput(location));
+      return OpenVideo(std::move(input));
   }
-  VT_ASSIGN_OR_RETURN(Input input, OpenInput(location));
-  return OpenVideo(std::move(input));
 }
 
 absl::StatusOr<Input> MediaReader::OpenInput(const Location& location) const {

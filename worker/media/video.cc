@@ -33,8 +33,8 @@ class Video final : public Footage {
   absl::StatusOr<Info> Probe() override {
     FrameSize size;
     bool hdr = false;
-    VT_RETURN_IF_ERROR(Read({0}, [&](int, AVFrame& frame) {
-      size = ViewOf(demuxer_.stream(), frame, image_).ShownSize();
+    VT_RETURN_IF_ERROR(ReadFirst([&](const AVFrame& frame, const View& view) {
+      size = view.ShownSize();
       hdr = frame.color_trc == AVCOL_TRC_SMPTE2084 || frame.color_trc == AVCOL_TRC_ARIB_STD_B67;
       return absl::OkStatus();
     }));
@@ -58,6 +58,15 @@ class Video final : public Footage {
       for (size_t i = 1; i < uses.size(); ++i) std::memcpy(first + i * bytes, first, bytes);
       return absl::OkStatus();
     });
+  }
+
+  absl::Status ReadFirst(const PictureSink& use) {
+    absl::Status used;  // Its failure is not one of decoding, to be retried or explained.
+    VT_RETURN_IF_ERROR(Read({0}, [&](int, AVFrame& frame) {
+      used = use(frame, ViewOf(demuxer_.stream(), frame, image_));
+      return absl::OkStatus();
+    }));
+    return used;
   }
 
   int64_t Rest() override {
@@ -205,6 +214,12 @@ absl::StatusOr<std::unique_ptr<Footage>> OpenVideo(Input input) {
   auto video = std::make_unique<Video>(std::move(input));
   VT_RETURN_IF_ERROR(video->Open());
   return video;
+}
+
+absl::Status ReadPicture(Input input, const PictureSink& use) {
+  Video video(std::move(input));
+  VT_RETURN_IF_ERROR(video.Open());
+  return video.ReadFirst(use);
 }
 
 }  // namespace vtrain::media

@@ -25,8 +25,19 @@ const AVPacketSideData* SideData(const AVStream& stream, AVPacketSideDataType ty
 }  // namespace
 
 FrameSize View::ShownSize() const {
+  if (stretched_width > 0) return {stretched_height, stretched_width};
   const int widened = static_cast<int>(std::clamp(std::round(width * pixel_aspect), 1.0, 1e9));
   return transpose ? FrameSize{widened, height} : FrameSize{height, widened};
+}
+
+std::optional<View> View::Part(int number, int count) const {
+  View part = *this;
+  int& start = transpose ? part.top : part.left;
+  int& length = transpose ? part.height : part.width;
+  if (length % count != 0) return std::nullopt;
+  length /= count;
+  start += (flip_x ? count - 1 - number : number) * length;
+  return part;
 }
 
 View ViewOf(AVStream& stream, AVFrame& frame, bool image) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "worker/media/ffmpeg.h"
 #include "worker/media/frame_size.h"
 
@@ -10,8 +12,11 @@ struct View {
   int left = 0, top = 0, width = 0, height = 0;
   double pixel_aspect = 1;
   bool transpose = false, flip_x = false, flip_y = false;
+  int stretched_width = 0, stretched_height = 0;  // If set, it is shown at this size.
 
   FrameSize ShownSize() const;
+  // One of `count` equal parts, from the left as it is shown. Nothing if its pixels do not divide.
+  std::optional<View> Part(int number, int count) const;
   bool operator==(const View&) const = default;
 };
 
