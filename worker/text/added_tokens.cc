@@ -34,7 +34,7 @@ const AddedTokens::Token* AddedTokens::LongestAtStart(std::string_view text) con
   return longest;
 }
 
-void AddedTokens::Split(const Span& span, std::vector<int64_t>& ids,
+void AddedTokens::Split(const Span& span, bool finds_special, std::vector<int64_t>& ids,
                         const std::function<void(Span)>& between) const {
   const std::string_view text = span.text;
   size_t done = 0;
@@ -49,6 +49,7 @@ void AddedTokens::Split(const Span& span, std::vector<int64_t>& ids,
     }
     const std::string_view before = text.substr(0, at);
     at += token->text.size();
+    if (token->special && !finds_special) continue;
     const std::string_view after = text.substr(at);
     if (token->whole_word && ((!before.empty() && IsInWord(LastCharacter(before))) ||
                               (!after.empty() && IsInWord(FirstCharacter(after).code)))) {

@@ -16,6 +16,7 @@ class AddedTokens {
   struct Token {
     std::string text;
     int64_t id = 0;
+    bool special = false;
     bool whole_word = false;
     // Whether it swallows the whitespace on either side.
     bool strips_left = false, strips_right = false;
@@ -24,8 +25,8 @@ class AddedTokens {
   void Add(Token token);
 
   // Appends the tokens in `span` to `ids`, and calls `between` in turn with each stretch around
-  // them that is not empty.
-  void Split(const Span& span, std::vector<int64_t>& ids,
+  // them that is not empty. Without `finds_special`, special tokens are text like any other.
+  void Split(const Span& span, bool finds_special, std::vector<int64_t>& ids,
              const std::function<void(Span)>& between) const;
 
  private:

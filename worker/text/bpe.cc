@@ -70,6 +70,13 @@ int64_t Bpe::Known(const std::string& token, const Node& place) const {
 
 std::optional<int64_t> Bpe::Find(std::string_view token) const { return IdIn(ids_, token); }
 
+std::vector<std::string> Bpe::Spellings() const {
+  if (!word_end_.empty()) return {};
+  std::vector<std::string> tokens(ids_.size());
+  for (const auto& [token, id] : ids_) tokens[id] = token;
+  return tokens;
+}
+
 // Without an unknown token, a character outside the vocabulary is left out.
 std::vector<int64_t> Bpe::Characters(std::string_view word) const {
   std::vector<int64_t> ids;

@@ -18,6 +18,7 @@ class Bpe final : public Model {
 
   int64_t size() const override { return std::ssize(ids_); }
   std::optional<int64_t> Find(std::string_view token) const override;
+  std::vector<std::string> Spellings() const override;
   // In O(n log n) for a word of n characters.
   void Encode(std::string_view word, std::vector<int64_t>& ids) const override;
 

@@ -30,6 +30,8 @@ class Model {
 
   virtual int64_t size() const = 0;
   virtual std::optional<int64_t> Find(std::string_view token) const = 0;
+  // The tokens in the order of their ids, or none if their text does not spell the words.
+  virtual std::vector<std::string> Spellings() const { return {}; }
   // Appends to `ids`. `word` is valid UTF-8.
   virtual void Encode(std::string_view word, std::vector<int64_t>& ids) const = 0;
 };

@@ -1,11 +1,11 @@
 #include "worker/text/pre_tokenizer.h"
 
-#include <array>
 #include <utility>
 
 #include <absl/strings/str_replace.h>
 
 #include "common/text.h"
+#include "worker/text/byte_characters.h"
 #include "worker/text/pattern.h"
 #include "worker/text/unicode.h"
 
@@ -84,18 +84,6 @@ PreTokenizer ReadSplit(const Node& node) {
   if (!isolates && behavior.Text() != "Removed") throw behavior.Unsupported("Isolated and Removed");
   return SplitAt(Pattern(node["pattern"]), isolates || inverts, isolates || !inverts);
 }
-
-// A byte that is a visible character of Latin-1 stands for itself. The others take the characters
-// from U+0100 on.
-constexpr std::array<char32_t, 256> kCharacterOfByte = [] {
-  std::array<char32_t, 256> characters{};
-  char32_t spare = 0x100;
-  for (char32_t byte = 0; byte < characters.size(); ++byte) {
-    const bool visible = (byte > ' ' && byte < 0x7f) || (byte > 0xa0 && byte != 0xad);
-    characters[byte] = visible ? byte : spare++;
-  }
-  return characters;
-}();
 
 // Writes each byte as a character, after cutting words as GPT-2 does.
 PreTokenizer ReadByteLevel(const Node& node) {

@@ -7,13 +7,14 @@
 #include "common/status.h"
 #include "worker/text/added_tokens.h"
 #include "worker/text/bpe.h"
-#include "worker/text/clip_files.h"
+#include "worker/text/byte_characters.h"
 #include "worker/text/files.h"
 #include "worker/text/normalizer.h"
 #include "worker/text/pre_tokenizer.h"
 #include "worker/text/sentence_piece.h"
 #include "worker/text/unicode.h"
 #include "worker/text/unigram.h"
+#include "worker/text/vocabulary_files.h"
 
 namespace vtrain::text {
 namespace {
@@ -47,7 +48,7 @@ absl::StatusOr<nlohmann::json> ReadWithPadding(const std::filesystem::path& file
 }
 
 absl::StatusOr<nlohmann::json> ReadDocument(const std::filesystem::path& file) {
-  if (file.filename() == "vocab.json") return FromClipFiles(file);
+  if (file.filename() == "vocab.json") return FromVocabularyFiles(file);
   if (file.extension() == ".json") return ReadWithPadding(file);
   VT_ASSIGN_OR_RETURN(const std::string bytes, ReadTokenizerFile(file));
   VT_ASSIGN_OR_RETURN(const int64_t extra_ids,
@@ -60,11 +61,24 @@ std::unique_ptr<const Model> ReadModel(const Node& node) {
   return std::make_unique<Unigram>(node);
 }
 
+// A token with any other character stands for itself.
+std::string BytesOf(const std::string& token) {
+  std::string bytes;
+  for (const char32_t character : CodePoints(token)) {
+    const auto* found = std::ranges::find(kCharacterOfByte, character);
+    if (found == kCharacterOfByte.end()) return token;
+    bytes += static_cast<char>(found - kCharacterOfByte.begin());
+  }
+  return bytes;
+}
+
 }  // namespace
 
 struct Tokenizer::Stages {
-  explicit Stages(const Node& document);
-  void ReadAddedTokens(const Node& list);
+  Stages(const Node& document, std::span<const std::string_view> markers);
+  std::vector<int64_t> Encode(std::string_view text, bool finds_special) const;
+  int64_t AddId(const std::string& token, bool special);
+  void ReadAddedTokens(const Node& list, std::span<const std::string_view> markers);
   void ReadPostProcessor(const Node& node);
   void ReadTemplate(const Node& node);
   void ReadTruncation(const Node& node);
@@ -77,17 +91,28 @@ struct Tokenizer::Stages {
   // Those that are looked for before the normaliser, and after it.
   AddedTokens raw_tokens, normalized_tokens;
   TokenIds added_ids;
+  std::vector<std::string> bytes;  // By id, if it decodes.
   std::vector<int64_t> opening, closing;
   std::optional<int64_t> padding;
   bool cuts_start = false;
 };
 
-Tokenizer::Stages::Stages(const Node& document)
+Tokenizer::Stages::Stages(const Node& document, std::span<const std::string_view> markers)
     : model(ReadModel(document["model"])),
       size(model->size()),
       normalize(ReadNormalizer(document["normalizer"])),
       split(ReadPreTokenizer(document["pre_tokenizer"])) {
-  ReadAddedTokens(document["added_tokens"]);
+  if (const Node node = document["decoder"];
+      !node.is_null() && node["type"].TextOr("") == "ByteLevel") {
+    bytes = model->Spellings();
+    for (std::string& token : bytes) token = BytesOf(token);
+  }
+  ReadAddedTokens(document["added_tokens"], markers);
+  for (const std::string_view marker : markers) {
+    if (added_ids.contains(marker)) continue;
+    const std::string text(marker);
+    raw_tokens.Add({.text = text, .id = AddId(text, /*special=*/true), .special = true});
+  }
   if (const Node node = document["post_processor"]; !node.is_null()) {
     ReadPostProcessor(node);
   } else if (!IsBpe(document["model"])) {
@@ -98,19 +123,30 @@ Tokenizer::Stages::Stages(const Node& document)
 }
 
 // As in `tokenizers`, the ids follow from the vocabulary and the order, whatever the list says.
-void Tokenizer::Stages::ReadAddedTokens(const Node& list) {
+int64_t Tokenizer::Stages::AddId(const std::string& token, bool special) {
+  const int64_t id = added_ids.emplace(token, model->Find(token).value_or(size)).first->second;
+  size = std::max(size, id + 1);
+  if (bytes.empty()) return id;
+  bytes.resize(size);
+  bytes[id] = special ? "" : token;
+  return id;
+}
+
+void Tokenizer::Stages::ReadAddedTokens(const Node& list,
+                                        std::span<const std::string_view> markers) {
   if (list.is_null()) return;
   for (const Node& item : list.Items()) {
     Span content{item["content"].Text()};
     if (content.text.empty()) continue;
-    const int64_t id =
-        added_ids.emplace(content.text, model->Find(content.text).value_or(size)).first->second;
-    size = std::max(size, id + 1);
+    const bool special =
+        item["special"].FlagOr(false) || std::ranges::count(markers, content.text) > 0;
+    const int64_t id = AddId(content.text, special);
     const bool normalized = item["normalized"].FlagOr(false);
     if (normalized) normalize(content);
     (normalized ? normalized_tokens : raw_tokens)
         .Add({.text = std::move(content.text),
               .id = id,
+              .special = special,
               .whole_word = item["single_word"].FlagOr(false),
               .strips_left = item["lstrip"].FlagOr(false),
               .strips_right = item["rstrip"].FlagOr(false)});
@@ -167,27 +203,34 @@ void Tokenizer::Stages::ReadPadding(const Node& node) {
   if (!padding) throw node["pad_token"].Error("'" + token + "' is not in the vocabulary");
 }
 
-absl::StatusOr<Tokenizer> Tokenizer::Read(const std::filesystem::path& file) try {
+absl::StatusOr<Tokenizer> Tokenizer::Read(const std::filesystem::path& file,
+                                          std::span<const std::string_view> markers) try {
   VT_ASSIGN_OR_RETURN(const nlohmann::json document, ReadDocument(file));
   Tokenizer tokenizer;
-  tokenizer.stages_ = std::make_shared<const Stages>(Node(document));
+  tokenizer.stages_ = std::make_shared<const Stages>(Node(document), markers);
   return tokenizer;
 } catch (const std::exception& error) {
   return Invalid(file.native(), ": ", error.what());
 }
 
-std::vector<int64_t> Tokenizer::Encode(std::string_view text, int64_t max_tokens) const {
-  const Stages& stages = *stages_;
+std::vector<int64_t> Tokenizer::Stages::Encode(std::string_view text, bool finds_special) const {
   std::vector<int64_t> ids;
   const auto encode_words = [&](const Span& span) {
     std::vector<Span> words;
-    stages.split(span, words);
-    for (const Span& word : words) stages.model->Encode(word.text, ids);
+    split(span, words);
+    for (const Span& word : words) model->Encode(word.text, ids);
   };
-  stages.raw_tokens.Split({Utf8(CodePoints(text)), /*opens_caption=*/true}, ids, [&](Span span) {
-    stages.normalize(span);
-    stages.normalized_tokens.Split(span, ids, encode_words);
+  const Span whole{Utf8(CodePoints(text)), /*opens_caption=*/true};
+  raw_tokens.Split(whole, finds_special, ids, [&](Span span) {
+    normalize(span);
+    normalized_tokens.Split(span, finds_special, ids, encode_words);
   });
+  return ids;
+}
+
+std::vector<int64_t> Tokenizer::Encode(std::string_view text, int64_t max_tokens) const {
+  const Stages& stages = *stages_;
+  std::vector<int64_t> ids = stages.Encode(text, /*finds_special=*/true);
   const int64_t room = max_tokens - std::ssize(stages.opening) - std::ssize(stages.closing);
   const int64_t kept = std::clamp<int64_t>(room, 0, std::ssize(ids));
   if (stages.cuts_start) ids.erase(ids.begin(), ids.end() - kept);
@@ -195,6 +238,23 @@ std::vector<int64_t> Tokenizer::Encode(std::string_view text, int64_t max_tokens
   ids.insert(ids.begin(), stages.opening.begin(), stages.opening.end());
   ids.insert(ids.end(), stages.closing.begin(), stages.closing.end());
   return ids;
+}
+
+std::vector<int64_t> Tokenizer::EncodeAsText(std::string_view text) const {
+  return stages_->Encode(text, /*finds_special=*/false);
+}
+
+bool Tokenizer::decodes() const { return !stages_->bytes.empty(); }
+
+std::string Tokenizer::Decode(std::span<const int64_t> ids) const {
+  std::string bytes;
+  for (const int64_t id : ids) bytes += stages_->bytes.at(id);
+  return Utf8(CodePoints(bytes));
+}
+
+std::optional<int64_t> Tokenizer::Find(std::string_view token) const {
+  const std::optional<int64_t> added = IdIn(stages_->added_ids, token);
+  return added ? added : stages_->model->Find(token);
 }
 
 int64_t Tokenizer::vocabulary_size() const { return stages_->size; }

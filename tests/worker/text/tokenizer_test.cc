@@ -108,7 +108,7 @@ TEST_F(TokenizerTest, NamesWhatIsWrongWithABpeModel) {
   }
 }
 
-TEST_F(TokenizerTest, TakesAVocabularyWithMergesOnlyAsClips) {
+TEST_F(TokenizerTest, TakesAVocabularyWithMergesOnlyOfAKnownMake) {
   constexpr char kClips[] = R"({"<|startoftext|>": 0, "<|endoftext|>": 1, "a</w>": 2})";
   EXPECT_TRUE(FailsWith(Read("vocab.json", kClips), "merges.txt"));
   std::ofstream(folder_.path() / "merges.txt") << "#version: 0.2\r\n";
@@ -117,8 +117,8 @@ TEST_F(TokenizerTest, TakesAVocabularyWithMergesOnlyAsClips) {
   EXPECT_EQ(tokenizer.padding_id(), 1);
   EXPECT_TRUE(FailsWith(Read("vocab.json", R"({"a": 0})"), "which must be CLIP's"));
   std::ofstream(folder_.path() / "tokenizer_config.json")
-      << R"({"tokenizer_class": "Qwen2Tokenizer"})";
-  EXPECT_TRUE(FailsWith(Read("vocab.json", kClips), "'Qwen2Tokenizer' is not supported"));
+      << R"({"tokenizer_class": "GPT2Tokenizer"})";
+  EXPECT_TRUE(FailsWith(Read("vocab.json", kClips), "'GPT2Tokenizer' is not supported"));
 }
 
 TEST_F(TokenizerTest, RefusesFilesOfOtherKinds) {

@@ -7,8 +7,8 @@
 
 namespace vtrain::text {
 
-// The tokenizer.json that transformers' CLIPTokenizer makes of a vocab.json, the merges.txt beside
+// The tokenizer.json that transformers makes of CLIP's or Qwen2's vocab.json, the merges.txt beside
 // it and the folder's settings. Errors start with the file.
-absl::StatusOr<nlohmann::json> FromClipFiles(const std::filesystem::path& vocabulary_file);
+absl::StatusOr<nlohmann::json> FromVocabularyFiles(const std::filesystem::path& vocabulary_file);
 
 }  // namespace vtrain::text

@@ -1,4 +1,4 @@
-#include "worker/text/clip_files.h"
+#include "worker/text/vocabulary_files.h"
 
 #include <algorithm>
 #include <map>
@@ -21,7 +21,7 @@ namespace {
 using nlohmann::json;
 
 constexpr char kStart[] = "<|startoftext|>", kEnd[] = "<|endoftext|>";
-constexpr char kStages[] = R"json({
+constexpr char kClipStages[] = R"json({
   "normalizer": {"type": "Sequence", "normalizers": [
     {"type": "NFC"},
     {"type": "Replace", "pattern": {"Regex": "\\s+"}, "content": " "},
@@ -32,6 +32,15 @@ constexpr char kStages[] = R"json({
     {"type": "ByteLevel", "add_prefix_space": false}]},
   "model": {"type": "BPE", "end_of_word_suffix": "</w>"},
   "post_processor": {"type": "RobertaProcessing"}})json";
+constexpr char kQwen2Stages[] = R"json({
+  "normalizer": {"type": "NFC"},
+  "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+    {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": ""}},
+    {"type": "ByteLevel", "add_prefix_space": false, "use_regex": false}]},
+  "model": {"type": "BPE"},
+  "decoder": {"type": "ByteLevel"}})json";
+constexpr char kQwen2Words[] = R"((?i:'(?:[stmd]|re|ve|ll))|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
+                               R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 json Merges(std::string_view bytes) {
   json merges = json::array();
@@ -43,8 +52,9 @@ json Merges(std::string_view bytes) {
 }
 
 json AddedToken(const Node& token, bool special = true) {
-  json entry{{"content", TokenText(token)}};
+  json entry{{"content", TokenText(token)}, {"special", special}};
   if (token.is_text()) return entry;
+  entry["special"] = token["special"].FlagOr(special);
   entry["normalized"] = token["normalized"].FlagOr(!token["special"].FlagOr(special));
   for (const char* flag : {"single_word", "lstrip", "rstrip"}) {
     entry[flag] = token[flag].FlagOr(false);
@@ -72,12 +82,7 @@ json AddedTokens(const Node& settings, const json& special) {
   return tokens;
 }
 
-json Document(json vocabulary, json merges, const Node& settings) {
-  const Node kind = settings["tokenizer_class"];
-  if (!kind.TextOr("CLIPTokenizer").starts_with("CLIPTokenizer")) {
-    throw kind.Unsupported("CLIPTokenizer; name a tokenizer.json in place of vocab.json");
-  }
-  json special = json::array();
+json ClipDocument(const json& vocabulary, const Node& settings, json& special) {
   const auto special_token = [&](const char* key, const char* usual) {
     const Node given = settings[key];
     special.push_back(given.is_null() ? json{{"content", usual}} : AddedToken(given));
@@ -87,10 +92,29 @@ json Document(json vocabulary, json merges, const Node& settings) {
     }
     return json::array({token, vocabulary[token]});
   };
-  json document = json::parse(kStages);
+  json document = json::parse(kClipStages);
   document["post_processor"]["cls"] = special_token("bos_token", kStart);
   document["post_processor"]["sep"] = special_token("eos_token", kEnd);
   document["model"]["unk_token"] = special_token("unk_token", kEnd)[0];
+  return document;
+}
+
+json Qwen2Document(json& special) {
+  json document = json::parse(kQwen2Stages);
+  document["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = kQwen2Words;
+  special.push_back(AddedToken(Node(json(kEnd))));
+  return document;
+}
+
+json Document(json vocabulary, json merges, const Node& settings) {
+  const std::string kind = settings["tokenizer_class"].TextOr("CLIPTokenizer");
+  const bool is_clip = kind.starts_with("CLIPTokenizer");
+  if (!is_clip && !kind.starts_with("Qwen2Tokenizer")) {
+    throw settings["tokenizer_class"].Unsupported(
+        "CLIPTokenizer and Qwen2Tokenizer; name a tokenizer.json in place of vocab.json");
+  }
+  json special = json::array();
+  json document = is_clip ? ClipDocument(vocabulary, settings, special) : Qwen2Document(special);
   const Node padding = settings["pad_token"];
   special.push_back(padding.is_null() ? json{{"content", kEnd}} : AddedToken(padding));
   document["padding"]["pad_token"] = special.back()["content"];
@@ -106,7 +130,7 @@ json Document(json vocabulary, json merges, const Node& settings) {
 
 }  // namespace
 
-absl::StatusOr<json> FromClipFiles(const std::filesystem::path& vocabulary_file) try {
+absl::StatusOr<json> FromVocabularyFiles(const std::filesystem::path& vocabulary_file) try {
   const std::filesystem::path folder = vocabulary_file.parent_path();
   VT_ASSIGN_OR_RETURN(json vocabulary, ReadJson(vocabulary_file));
   VT_ASSIGN_OR_RETURN(const std::string merges, ReadTokenizerFile(folder / "merges.txt"));
