@@ -3,8 +3,10 @@
 #include "common/spec_autoencoder.h"
 #include "common/spec_data.h"
 #include "common/spec_diffusion.h"
+#include "common/spec_eval.h"
 #include "common/spec_exported.h"
 #include "common/spec_fields.h"
+#include "common/spec_unified.h"
 #include "common/status.h"
 
 namespace vtrain::spec {
@@ -48,6 +50,10 @@ absl::Status CheckOptimizer(std::string_view key, const v1::Optimizer& optimizer
   if (optimizer.min_lr() > 0 && optimizer.schedule() == v1::SCHEDULE_CONSTANT) {
     return Invalid(key, ".min_lr: has no effect on a constant schedule");
   }
+  if (optimizer.round_steps() > 1 && optimizer.schedule() == v1::SCHEDULE_CONSTANT &&
+      optimizer.warmup_steps() == 0 && optimizer.warmup_ratio() == 0) {
+    return Invalid(key, ".round_steps: has no effect on a constant schedule without a warm-up");
+  }
   return absl::OkStatus();
 }
 
@@ -62,7 +68,8 @@ absl::Status CheckStart(const v1::JobSpec& spec) {
   }
   if (HasValidation(spec.data())) return absl::OkStatus();
   if (spec.train().has_steps() && spec.train().steps() == 0 &&
-      spec.diffusion().sampling().prompts().empty()) {
+      spec.diffusion().sampling().prompts().empty() &&
+      spec.unified().sampling().prompts().empty()) {
     return Invalid("train.steps: with 0 the job only evaluates, which needs data.validation");
   }
   if (!spec.checkpoint().best_metric().empty()) {
@@ -86,11 +93,14 @@ std::vector<int> WorkerCounts(const v1::JobSpec& spec) {
 
 absl::Status CheckCombinations(const v1::JobSpec& spec) {
   if (spec.recipe_case() == v1::JobSpec::RECIPE_NOT_SET) {
-    return Invalid("autoencoder: is required, or else diffusion or exported; a job needs a recipe");
+    return Invalid(
+        "autoencoder: is required, or else diffusion, unified or exported; a job needs a recipe");
   }
   if (spec.has_autoencoder()) VT_RETURN_IF_ERROR(CheckAutoencoder(spec));
-  VT_RETURN_IF_ERROR(CheckData(spec.data()));
+  if (spec.has_unified()) VT_RETURN_IF_ERROR(CheckUnified(spec));
+  VT_RETURN_IF_ERROR(CheckData(spec));
   if (spec.has_diffusion()) VT_RETURN_IF_ERROR(CheckDiffusion(spec));
+  VT_RETURN_IF_ERROR(CheckEval(spec));
   VT_RETURN_IF_ERROR(CheckTrain(spec.train()));
   VT_RETURN_IF_ERROR(CheckWorkers(spec));
   VT_RETURN_IF_ERROR(CheckOptimizer("optimizer", spec.optimizer()));

@@ -2,47 +2,56 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <limits>
 #include <string>
 
 #include "common/bucket_config.h"
 #include "common/frame_rate.h"
 #include "common/spec_fields.h"
+#include "common/spec_tracks.h"
 #include "common/status.h"
+#include "common/tasks.h"
 
 namespace vtrain::spec {
 namespace {
 
-// A resolved spec states every default, so a default cannot count as the user's choice.
-bool IsChosen(const Message& section, std::string_view name) {
-  const Field& field = *section.GetDescriptor()->FindFieldByName(name);
-  return section.GetReflection()->HasField(section, &field) &&
-         GetAsText(section, field) != RuleOf(field).default_value();
-}
-
-// Refuses the first of `names` that is chosen.
-absl::Status Forbid(const Message& section, std::string_view key,
-                    std::initializer_list<std::string_view> names, std::string_view why) {
-  for (const std::string_view name : names) {
-    if (IsChosen(section, name)) return Invalid(JoinKey(key, name), ": ", why);
+absl::Status CheckRecipeReads(const v1::JobSpec& spec, const v1::Source& source,
+                              const std::string& key) {
+  const SampleNeeds needs(spec);
+  for (const std::string_view track : kTracks) {
+    if (ChosenColumn(source, track).empty() || needs.MayRead(track)) continue;
+    return Invalid(key, ".columns.", track, ": has no effect, since this job reads no ", track);
+  }
+  for (const std::string& group : source.groups()) {
+    if (!spec.has_unified()) return Invalid(key, ".groups: has no effect except with unified");
+    if (std::ranges::count(spec.unified().tasks(), group, GroupOf) > 0) continue;
+    return Invalid(key, ".groups: no task belongs to '", group, "'");
   }
   return absl::OkStatus();
 }
 
-absl::Status CheckSource(const v1::Source& source, const std::string& key) {
+absl::Status CheckSource(const v1::JobSpec& spec, const v1::Source& source,
+                         const std::string& key) {
+  VT_RETURN_IF_ERROR(CheckRecipeReads(spec, source, key));
   if (source.layout() == v1::LAYOUT_AUTO) return absl::OkStatus();
   VT_RETURN_IF_ERROR(Forbid(source, key, {"media_column", "caption_column", "base"},
                             "has no effect unless layout is auto, which alone reads manifests"));
-  if (source.layout() == v1::LAYOUT_FRAMES) return absl::OkStatus();
+  if (source.has_columns()) {
+    return Invalid(key,
+                   ".columns: has no effect unless layout is auto, which alone reads manifests");
+  }
+  if (source.layout() != v1::LAYOUT_TREE) return absl::OkStatus();
   return Forbid(source, key, {"frames_fps"}, "has no effect when layout is tree");
 }
 
-absl::Status CheckSources(const v1::Data& data) {
+absl::Status CheckSources(const v1::JobSpec& spec) {
+  const v1::Data& data = spec.data();
   for (int i = 0; i < data.train_size(); ++i) {
-    VT_RETURN_IF_ERROR(CheckSource(data.train(i), IndexKey("data.train", i)));
+    VT_RETURN_IF_ERROR(CheckSource(spec, data.train(i), IndexKey("data.train", i)));
   }
   for (int i = 0; i < data.validation_size(); ++i) {
     const std::string key = IndexKey("data.validation", i);
-    VT_RETURN_IF_ERROR(CheckSource(data.validation(i), key));
+    VT_RETURN_IF_ERROR(CheckSource(spec, data.validation(i), key));
     VT_RETURN_IF_ERROR(Forbid(data.validation(i), key, {"weight"}, "has no effect on validation"));
   }
   if (data.validation().empty()) return absl::OkStatus();
@@ -118,6 +127,10 @@ absl::Status CheckMixing(const v1::Data& data) {
     return Forbid(data, "data", {"length_step", "length_order"},
                   "has no effect without data.min_frames");
   }
+  if (data.length_order() == v1::LENGTH_ORDER_ROUNDS) {
+    VT_RETURN_IF_ERROR(Forbid(data, "data", {"image_ratio"},
+                              "its steps would break up the rounds of data.length_order"));
+  }
   if (data.min_frames() > data.clip().frames() - data.length_step()) {
     return Invalid("data.min_frames: must be at least data.length_step, ", data.length_step(),
                    ", below data.clip.frames, ", data.clip().frames());
@@ -127,8 +140,11 @@ absl::Status CheckMixing(const v1::Data& data) {
 
 }  // namespace
 
-absl::Status CheckData(const v1::Data& data) {
-  VT_RETURN_IF_ERROR(CheckSources(data));
+absl::Status CheckData(const v1::JobSpec& spec) {
+  const v1::Data& data = spec.data();
+  VT_RETURN_IF_ERROR(CheckSources(spec));
+  // The tasks give the clips their shapes.
+  if (spec.has_unified()) return CheckSampling(data, std::numeric_limits<int32_t>::max());
   VT_ASSIGN_OR_RETURN(const int32_t most_frames, MostFrames(data));
   VT_RETURN_IF_ERROR(CheckClip(data));
   VT_RETURN_IF_ERROR(CheckBuckets(data));

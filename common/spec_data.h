@@ -11,6 +11,6 @@ inline bool HasValidation(const v1::Data& data) {
 }
 
 // The part of CheckCombinations that is about the `data` section.
-absl::Status CheckData(const v1::Data& data);
+absl::Status CheckData(const v1::JobSpec& spec);
 
 }  // namespace vtrain::spec

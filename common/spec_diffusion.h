@@ -10,4 +10,7 @@ namespace vtrain::spec {
 // fill in is checked once it has.
 absl::Status CheckDiffusion(const v1::JobSpec& spec);
 
+// Whether its denoiser's LoRA can be written in each of them.
+absl::Status CheckLoraFormats(const v1::Diffusion& options);
+
 }  // namespace vtrain::spec

@@ -4,7 +4,6 @@
 #include "common/status.h"
 
 namespace vtrain::spec {
-namespace {
 
 absl::Status CheckFrozen(const v1::Model& model, std::string_view key, std::string_view name) {
   if (model.from().empty()) {
@@ -14,8 +13,6 @@ absl::Status CheckFrozen(const v1::Model& model, std::string_view key, std::stri
   return Invalid(key, ".", name,
                  ".allow_missing: an encoder is not trained, so it needs every tensor");
 }
-
-}  // namespace
 
 absl::Status CheckEncoders(const v1::Encoders& encoders, std::string_view key) {
   if (encoders.has_image()) VT_RETURN_IF_ERROR(CheckFrozen(encoders.image(), key, "image"));

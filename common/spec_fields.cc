@@ -132,4 +132,18 @@ bool IsDefault(const Message& section, std::string_view name) {
   return GetAsText(section, field) == RuleOf(field).default_value();
 }
 
+bool IsChosen(const Message& section, std::string_view name) {
+  const Field& field = *section.GetDescriptor()->FindFieldByName(name);
+  return section.GetReflection()->HasField(section, &field) &&
+         GetAsText(section, field) != RuleOf(field).default_value();
+}
+
+absl::Status Forbid(const Message& section, std::string_view key,
+                    std::initializer_list<std::string_view> names, std::string_view why) {
+  for (const std::string_view name : names) {
+    if (IsChosen(section, name)) return Invalid(JoinKey(key, name), ": ", why);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace vtrain::spec

@@ -37,4 +37,10 @@ std::string GetAsText(const Message& message, const Field& field);
 // Whether such a field of a resolved section has the value that it gets when it is left out.
 bool IsDefault(const Message& section, std::string_view name);
 
+// A resolved spec states every default, so a default cannot count as the user's choice.
+bool IsChosen(const Message& section, std::string_view name);
+// Refuses the first of `names` that is chosen. `key` is where the spec has the section.
+absl::Status Forbid(const Message& section, std::string_view key,
+                    std::initializer_list<std::string_view> names, std::string_view why);
+
 }  // namespace vtrain::spec

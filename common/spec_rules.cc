@@ -12,8 +12,11 @@
 
 #include "common/bucket_config.h"
 #include "common/spec_combinations.h"
+#include "common/spec_disco.h"
 #include "common/spec_fields.h"
 #include "common/spec_limits.h"
+#include "common/spec_show_how_to.h"
+#include "common/spec_unified.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -178,6 +181,9 @@ absl::StatusOr<v1::JobSpec> Resolve(v1::JobSpec spec) {
   }
   // Only some programs have anything to show.
   if (spec.has_exported() && !spec.eval().has_samples()) spec.mutable_eval()->set_samples(0);
+  if (spec.diffusion().has_disco()) SetDiscoDefaults(*spec.mutable_diffusion());
+  if (spec.has_unified()) SetUnifiedDefaults(spec);
+  if (spec.diffusion().has_show_how_to()) SetShowHowToDefaults(*spec.mutable_diffusion());
   VT_RETURN_IF_ERROR(ResolveSection(spec, ""));
   const std::filesystem::path output = spec.output();
   if (!output.has_filename()) spec.set_output(output.parent_path());

@@ -70,6 +70,7 @@ TEST(DataSection, RefusesKeysThatContradictOrDoNothing) {
       {"image_batch_size: 4", "data.image_batch_size: has no effect"},
       {"length_step: 2", "data.length_step: has no effect"},
       {"length_order: in_turn", "data.length_order: has no effect"},
+      {"min_frames: 1, length_order: rounds, image_ratio: 0.5", "data.image_ratio: its steps"},
       {"min_frames: 6", "data.min_frames: must be at least data.length_step, 4, below"},
       {"validation: [{path: /b, weight: 2}]", "data.validation[0].weight: has no effect"},
       {"validation: [{path: /b}], validation_split: 0.1", "data.validation_split: give this or"},

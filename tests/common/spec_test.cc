@@ -136,6 +136,7 @@ TEST_F(SpecTest, NamesTheOverrideAtFault) {
       {"train.tf32=maybe", "expected true or false"},
       {"train.shard_workers=1", "has no effect unless train.parallel is hsdp"},
       {"optimizer.min_lr=1e-5", "has no effect on a constant schedule"},
+      {"optimizer.round_steps=7", "round_steps: has no effect on a constant schedule without"},
       {"train.steps.x=1", "has no key 'x'"},
       {"data.train.path=x", "as in data.train[0].path"},
       {"data.train=clips", "expected a list"},

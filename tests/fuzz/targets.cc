@@ -133,6 +133,16 @@ absl::Status Run(std::string_view target, std::string_view input) {
     Write("prompts.txt", input.substr(std::min(paths.size() + 1, input.size())));
     return List(Write("videos.txt", paths));
   }
+  if (target == "tables") {  // DisCo's list, and then the files that it may name.
+    std::vector<std::string_view> files = absl::StrSplit(input, absl::MaxSplits('|', 3));
+    files.resize(4);
+    Write("a.tsv", files[1]);
+    Write("a.lineidx", files[2]);
+    Write("b.tsv", files[3]);
+    // A list that names any other file could make the fuzzer read all of this machine's.
+    if (files[0].find_first_of("/\\") != std::string_view::npos) return absl::OkStatus();
+    return List(Write("tables.yaml", files[0]));
+  }
   CHECK(target == "csv" || target == "json" || target == "parquet" || target == "tar")
       << "no fuzzer is named '" << target << "'";
   return List(Write(absl::StrCat("input.", target), input));

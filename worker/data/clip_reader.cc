@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/status.h"
+#include "worker/data/views.h"
 
 namespace vtrain::data {
 
@@ -24,8 +25,8 @@ int64_t BytesToCache(const dataset::Catalog& catalog, media::FrameSize size, Rat
 absl::Status ClipReader::Read(const dataset::Clip& clip, const at::Tensor& rgb) {
   auto* out = rgb.mutable_data_ptr<uint8_t>();
   const media::Window centred;
-  const bool cacheable =
-      clip.window.crop_x == centred.crop_x && clip.window.crop_y == centred.crop_y;
+  const bool cacheable = clip.window.crop_x == centred.crop_x &&
+                         clip.window.crop_y == centred.crop_y && clip.window.zoom == centred.zoom;
   if (cacheable && CopyFromCache(clip, out)) return absl::OkStatus();
   const media::Location location = catalog_.sample(clip.item).media;
   if (const media::Window missing = Missing(clip); cacheable && missing.frames > 0) {
@@ -45,6 +46,14 @@ absl::Status ClipReader::Read(const dataset::Clip& clip, const at::Tensor& rgb) 
     if (CopyFromCache(clip, out)) return absl::OkStatus();
   }
   return decoders_.Decode(location, clip.window, out);
+}
+
+absl::Status ClipReader::Read(const dataset::Clip& clip, Row& row, const at::Tensor& rgb) {
+  if (row.needs_pixels) {
+    row.pixels = rgb.defined() ? rgb : NewClips(1, clip.window)[0];
+    VT_RETURN_IF_ERROR(Read(clip, row.pixels));
+  }
+  return DecodeViews(row, decoders_);
 }
 
 media::Window ClipReader::Missing(const dataset::Clip& clip) {

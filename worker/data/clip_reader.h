@@ -9,6 +9,7 @@
 #include <ATen/ATen.h>
 #include <absl/status/status.h>
 
+#include "worker/data/row.h"
 #include "worker/dataset/catalog.h"
 #include "worker/dataset/plan/planner.h"
 #include "worker/media/decoder_pool.h"
@@ -30,6 +31,8 @@ class ClipReader {
 
   // rgb: one of NewClips(). Its errors are the decoder pool's.
   absl::Status Read(const dataset::Clip& clip, const at::Tensor& rgb);
+  // Decodes what the clip's row needs: views, and the clip itself, into `rgb` if that is defined.
+  absl::Status Read(const dataset::Clip& clip, Row& row, const at::Tensor& rgb = {});
 
   const dataset::Catalog& catalog() const { return catalog_; }
   std::string Describe(const dataset::Clip& clip) const;

@@ -61,11 +61,10 @@ absl::StatusOr<bool> Loader::Try(const dataset::Clip& clip, RandomKey key, const
                                  Step& step) {
   if (bad_files_.IsQuarantined(clip.item)) return false;
   Row row = options_.begin_row ? options_.begin_row(clip, key) : Row{.needs_pixels = true};
-  const absl::Status read = row.needs_pixels ? reader_.Read(clip, rgb) : absl::OkStatus();
+  const absl::Status read = reader_.Read(clip, row, rgb);
   if (absl::IsInternal(read) || absl::IsCancelled(read)) return read;
   bad_files_.Note(clip.item, read);
   if (read.ok()) {
-    if (row.needs_pixels) row.pixels = rgb;
     if (options_.begin_row) step.rows.front().push_back(std::move(row));
     return true;
   }
@@ -87,20 +86,24 @@ absl::StatusOr<Loader::Step> Loader::LoadBatch(int64_t index) {
   const int64_t position = PositionOf(index / batches_per_step_);
   const int number = static_cast<int>(index % batches_per_step_) * options_.ranks + options_.rank;
   const std::vector<dataset::Clip> clips = planner_.At(position, number).clips;
-  const at::Tensor video = NewClips(std::ssize(clips), clips.front().window, options_.pinned);
-  Step step{.batches = {{{"video", video}}}};
+  Step step;
   step.rows.emplace_back();
+  Batch& batch = step.batches.emplace_back();
+  if (!options_.packs) {
+    batch["video"] = NewClips(std::ssize(clips), clips.front().window, options_.pinned);
+  }
   for (int place = 0; place < std::ssize(clips); ++place) {
     const RandomKey key = KeyOfPlace(position, number, place);
-    VT_ASSIGN_OR_RETURN(bool read, Try(clips[place], key, video[place], step));
+    const at::Tensor rgb = options_.packs ? at::Tensor() : batch.at("video")[place];
+    VT_ASSIGN_OR_RETURN(bool read, Try(clips[place], key, rgb, step));
     for (int choice = 1; !read && choice < kMaxChoices; ++choice) {
       VT_ASSIGN_OR_RETURN(
-          read, Try(planner_.Substitute(position, number, place, choice), key, video[place], step));
+          read, Try(planner_.Substitute(position, number, place, choice), key, rgb, step));
     }
     // The only files that are long enough for this shape may all be bad.
-    for (int choice = 0; !read && choice < kMaxChoices; ++choice) {
+    for (int choice = 0; !read && !options_.packs && choice < kMaxChoices; ++choice) {
       const auto clip = Stretched(reader_.catalog(), clips[place].window, key.With(choice));
-      VT_ASSIGN_OR_RETURN(read, clip ? Try(*clip, key, video[place], step) : false);
+      VT_ASSIGN_OR_RETURN(read, clip ? Try(*clip, key, rgb, step) : false);
     }
     if (read) continue;
     return Damaged(

@@ -31,8 +31,10 @@ struct LoaderOptions {
   PrefetchOptions prefetch;  // Its items are micro-batches.
   bool pinned = false;
   // If set, it is called on the loader's threads for each clip that is tried, with KeyOfPlace. Only
-  // a row that needs its pixels is decoded; the others' places in `video` are undefined.
+  // what a row needs is decoded; other clips' places in `video` are undefined.
   std::function<Row(const dataset::Clip&, RandomKey)> begin_row;
+  // A micro-batch's clips differ in shape. It then has only its rows, and no `video`.
+  bool packs = false;
 };
 
 // Decodes one rank's micro-batches ahead of training: numbers rank, rank + ranks, ... of each step.

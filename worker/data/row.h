@@ -19,6 +19,9 @@ struct View {
   media::Window window;
   std::string content;  // As Row's.
   at::Tensor pixels;    // uint8 [T, H, W, 3], if something needs them.
+  bool needs_pixels = false;
+
+  bool blank() const { return media.path.empty(); }
 };
 
 // One sample on its way into a batch. Its tensors are on the CPU.
@@ -32,8 +35,8 @@ struct Row {
   std::string caption;
   Batch fields;  // Those that it has so far.
   bool needs_pixels = false;
-  at::Tensor pixels;  // uint8 [T, H, W, 3].
-  std::vector<std::string> frame_captions;
+  at::Tensor pixels;                        // uint8 [T, H, W, 3].
+  std::vector<std::string> frame_captions;  // One for each frame, if an encoder reads them.
   std::map<std::string, View> views;
   std::any plan;  // What the recipe's `complete` leaves for its `collate`.
 };

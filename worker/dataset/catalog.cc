@@ -14,15 +14,28 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/dataset/json_reader.h"
+#include "worker/media/location_kinds.h"
 
 namespace vtrain::dataset {
 namespace {
 
 using Kind = media::Location::Kind;
 
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
+// An index that needs nothing of a later version has this one, which older releases read.
+constexpr int kPlainVersion = 2;
 // In the order of Kind.
-constexpr std::array<std::string_view, 4> kKindNames{"file", "frames", "bytes", "cell"};
+constexpr std::array<std::string_view, 8> kKindNames{
+    "file", "frames", "bytes", "cell", "strip", "rows", "skeletons", "labelled_masks"};
+
+bool IsOfPlainVersion(Kind kind) { return kind <= Kind::kTableCell; }
+
+int VersionFor(const SampleList& samples) {
+  for (int64_t i = 0; i < samples.size(); ++i) {
+    if (!samples.plain(i) || !IsOfPlainVersion(samples.location(i).kind)) return kFormatVersion;
+  }
+  return kPlainVersion;
+}
 
 // Printable ASCII that JSON takes as it is. Without an early exit, the loop is vectorised.
 bool IsPlain(std::string_view text) {
@@ -65,24 +78,36 @@ void PutLocation(std::string& json, const media::Location& media) {
   if (media.offset != 0) PutNumber(json, R"(,"offset":)", media.offset);
   if (media.size != 0) PutNumber(json, R"(,"size":)", media.size);
   if (!media.column.empty()) Put(json, R"(,"column":)", media.column);
-  if (media.kind == Kind::kFrameFolder) PutNumber(json, R"(,"frames_fps":)", media.frames_fps);
+  if (media::IsSequence(media.kind)) PutNumber(json, R"(,"frames_fps":)", media.frames_fps);
+}
+
+// Leaves its object open.
+void PutPictures(std::string& json, const media::Location& media, std::string_view name,
+                 const media::Info& info) {
+  json += '{';
+  PutLocation(json, media);
+  Put(json, R"(,"name":)", name);
+  PutNumber(json, R"(,"frames":)", info.frames);
+  PutNumber(json, R"(,"fps":)", std::isfinite(info.fps) ? info.fps : 0);
+  PutNumber(json, R"(,"width":)", info.width);
+  PutNumber(json, R"(,"height":)", info.height);
+  PutNumber(json, R"(,"duration":[)", info.duration.numerator);
+  PutNumber(json, ",", info.duration.denominator);
+  json += ']';
+  if (info.image) json += R"(,"image":true)";
+  if (info.hdr) json += R"(,"hdr":true)";
 }
 
 void PutVideo(std::string& json, const Sample& sample, const Item& item) {
-  json += '{';
-  PutLocation(json, sample.media);
-  Put(json, R"(,"name":)", sample.name);
-  PutNumber(json, R"(,"frames":)", item.frames);
-  PutNumber(json, R"(,"fps":)", std::isfinite(item.fps) ? item.fps : 0);
-  PutNumber(json, R"(,"width":)", item.width);
-  PutNumber(json, R"(,"height":)", item.height);
-  PutNumber(json, R"(,"duration":[)", item.duration.numerator);
-  PutNumber(json, ",", item.duration.denominator);
-  json += ']';
-  if (item.image) json += R"(,"image":true)";
-  if (item.hdr) json += R"(,"hdr":true)";
+  PutPictures(json, sample.media, sample.name, item);
   if (item.source != 0) PutNumber(json, R"(,"source":)", item.source);
   if (!sample.captions.empty()) Put(json, R"(,"captions":)", sample.captions);
+  if (sample.caption_per_frame) json += R"(,"caption_per_frame":true)";
+  for (const Track& track : sample.tracks) {
+    json += &track == sample.tracks.data() ? R"(,"tracks":[)" : ",";
+    PutPictures(json, track.media, track.name, track.info);
+    json += &track == &sample.tracks.back() ? "}]" : "}";
+  }
   for (const auto& field : sample.fields) {
     Put(json, &field == sample.fields.data() ? R"(,"fields":{)" : ",", field.first);
     Put(json, ":", field.second);
@@ -110,7 +135,7 @@ void ReadTexts(JsonReader& json, std::vector<std::string>& texts) {
 }
 
 // These two return false for a key that is not theirs.
-bool ReadItemKey(JsonReader& json, std::string_view key, Item& item) {
+bool ReadInfoKey(JsonReader& json, std::string_view key, media::Info& info) {
   const auto read = [&](std::string_view name, auto& value) {
     if (key == name) json.Read(value);
     return key == name;
@@ -118,12 +143,11 @@ bool ReadItemKey(JsonReader& json, std::string_view key, Item& item) {
   if (key == "duration") {
     int place = 0;
     json.Array(
-        [&] { json.Read(place++ == 0 ? item.duration.numerator : item.duration.denominator); });
+        [&] { json.Read(place++ == 0 ? info.duration.numerator : info.duration.denominator); });
     return true;
   }
-  return read("frames", item.frames) || read("fps", item.fps) || read("width", item.width) ||
-         read("height", item.height) || read("image", item.image) || read("hdr", item.hdr) ||
-         read("source", item.source);
+  return read("frames", info.frames) || read("fps", info.fps) || read("width", info.width) ||
+         read("height", info.height) || read("image", info.image) || read("hdr", info.hdr);
 }
 
 bool ReadLocationKey(JsonReader& json, std::string_view key, media::Location& media) {
@@ -160,15 +184,36 @@ void FillInVersion1(Sample& sample, Item& item) {
   if (rate > 0) item.duration = {item.frames * kScale, rate};
 }
 
+bool IsPossible(const media::Location& media, const media::Info& info) {
+  return !media.path.empty() && info.frames >= 1 && info.duration.denominator >= 1;
+}
+
+void ReadTrack(JsonReader& json, Track& track) {
+  json.Object([&](std::string_view key) {
+    if (ReadInfoKey(json, key, track.info) || ReadLocationKey(json, key, track.media)) return;
+    if (key == "name") return json.String(track.name);
+    json.Skip();
+  });
+  if (track.name.empty() || !IsPossible(track.media, track.info)) {
+    json.Fail("a track lacks its name or path, or has impossible numbers");
+  }
+}
+
 void ReadVideo(JsonReader& json, Catalog& catalog) {
   Sample sample;
   Item item;
   bool named = false;
   json.Object([&](std::string_view key) {
-    if (ReadItemKey(json, key, item) || ReadLocationKey(json, key, sample.media)) return;
+    if (ReadInfoKey(json, key, item) || ReadLocationKey(json, key, sample.media)) return;
     if (key == "name") {
       named = true;
       json.String(sample.name);
+    } else if (key == "source") {
+      json.Read(item.source);
+    } else if (key == "caption_per_frame") {
+      json.Read(sample.caption_per_frame);
+    } else if (key == "tracks") {
+      json.Array([&] { ReadTrack(json, sample.tracks.emplace_back()); });
     } else if (key == "captions") {
       ReadTexts(json, sample.captions);
     } else if (key == "fields") {
@@ -178,8 +223,8 @@ void ReadVideo(JsonReader& json, Catalog& catalog) {
       json.Skip();
     }
   });
-  if (sample.media.path.empty() || item.frames < 1 || item.source < 0 ||
-      item.duration.denominator < 1) {
+  if (!IsPossible(sample.media, item) || item.source < 0 ||
+      (sample.caption_per_frame && std::ssize(sample.captions) != item.frames)) {
     return json.Fail("a video lacks its path or has impossible numbers");
   }
   if (!named) FillInVersion1(sample, item);
@@ -217,7 +262,7 @@ absl::Status Catalog::Write(WritableFile& file) const {
     return WriteList(file, key, texts.size(),
                      [&](std::string& json, int64_t i) { Put(json, "", texts[i]); });
   };
-  VT_RETURN_IF_ERROR(file.Append(absl::StrCat(R"({"format_version":)", kFormatVersion)));
+  VT_RETURN_IF_ERROR(file.Append(absl::StrCat(R"({"format_version":)", VersionFor(samples_))));
   VT_RETURN_IF_ERROR(write_texts("notes", notes));
   VT_RETURN_IF_ERROR(write_texts("left_out", left_out));
   VT_RETURN_IF_ERROR(WriteList(file, "videos", items_.size(), [&](std::string& json, int64_t i) {

@@ -39,7 +39,9 @@ struct Sample {
 // The file as messages name it: its path, with the member or row if it has one.
 inline std::string Describe(const Sample& sample) {
   using Kind = media::Location::Kind;
-  const bool inner = sample.media.kind == Kind::kByteRange || sample.media.kind == Kind::kTableCell;
+  const Kind kind = sample.media.kind;
+  const bool inner =
+      kind == Kind::kByteRange || kind == Kind::kTableCell || kind == Kind::kEncodedRows;
   return inner ? sample.media.path + " (" + sample.name + ")" : sample.media.path;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 namespace vtrain::dataset {
 namespace {
@@ -19,6 +20,29 @@ void PutText(std::string& bytes, std::string_view text) {
   bytes += text;
 }
 
+// What probing changes of a track. It has a fixed size, so that it can be replaced where it lies.
+struct Probed {
+  media::Info info;
+  double frames_fps;
+};
+
+void PutProbed(std::span<const Track> tracks, char* place) {
+  for (const Track& track : tracks) {
+    const Probed probed{track.info, track.media.frames_fps};
+    std::memcpy(place, &probed, sizeof(probed));
+    place += sizeof(probed);
+  }
+}
+
+// A track's path mostly starts as its sample's does, and in a tar or a table it is the same.
+void PutTrackPlace(std::string& bytes, const media::Location& track, std::string_view path) {
+  const size_t common = std::ranges::mismatch(track.path, path).in2 - path.begin();
+  PutNumber(bytes, common);
+  PutText(bytes, std::string_view(track.path).substr(common));
+  PutNumber(bytes, track.offset);
+  PutNumber(bytes, track.size);
+}
+
 }  // namespace
 
 class SampleList::Cursor {
@@ -34,14 +58,23 @@ class SampleList::Cursor {
     }
   }
 
-  std::string_view Text() {
-    const uint64_t size = Number();
+  std::string_view Bytes(uint64_t size) {
     next_ += size;
     return {next_ - size, next_};
   }
 
+  std::string_view Text() { return Bytes(Number()); }
+
  private:
   std::string_view::iterator next_;
+};
+
+// A sample whose name comes next.
+struct SampleList::Opened {
+  Cursor record;
+  Cursor shared;
+  bool caption_per_frame;
+  std::string_view probed;  // For each track.
 };
 
 void SampleList::Add(const Sample& sample) {
@@ -51,6 +84,8 @@ void SampleList::Add(const Sample& sample) {
   if (ends_with_name) stem.remove_suffix(sample.name.size());
   thread_local std::string bytes;
   bytes.clear();
+  PutNumber(bytes, sample.caption_per_frame ? 1 : 0);
+  PutNumber(bytes, sample.tracks.size());
   PutText(bytes, stem);
   PutNumber(bytes, ends_with_name ? 1 : 0);
   PutNumber(bytes, static_cast<uint64_t>(media.kind));
@@ -58,16 +93,25 @@ void SampleList::Add(const Sample& sample) {
   PutNumber(bytes, std::bit_cast<uint64_t>(media.frames_fps));
   PutNumber(bytes, sample.fields.size());
   for (const auto& field : sample.fields) PutText(bytes, field.first);
+  for (const Track& track : sample.tracks) {
+    PutText(bytes, track.name);
+    PutNumber(bytes, static_cast<uint64_t>(track.media.kind));
+    PutText(bytes, track.media.column);
+  }
   if (shared_.empty() || !From(shared_.back()).starts_with(bytes)) shared_.push_back(Store(bytes));
 
   bytes.clear();
   PutNumber(bytes, shared_.size() - 1);
+  const size_t probed = bytes.size();
+  bytes.resize(probed + sample.tracks.size() * sizeof(Probed));
+  PutProbed(sample.tracks, &bytes[probed]);
   PutText(bytes, sample.name);
   PutNumber(bytes, media.offset);
   PutNumber(bytes, media.size);
   PutNumber(bytes, sample.captions.size());
   for (const std::string& caption : sample.captions) PutText(bytes, caption);
   for (const auto& field : sample.fields) PutText(bytes, field.second);
+  for (const Track& track : sample.tracks) PutTrackPlace(bytes, track.media, media.path);
   records_.push_back(Store(bytes));
 }
 
@@ -79,10 +123,18 @@ void SampleList::Filter(const std::vector<bool>& keep) {
   records_.resize(kept);
 }
 
+void SampleList::UpdateTracks(int64_t index, std::span<const Track> tracks) {
+  const std::string_view probed = Open(index).probed;
+  std::string& block = blocks_[records_[index].block];
+  PutProbed(tracks.first(probed.size() / sizeof(Probed)), &block[probed.data() - block.data()]);
+}
+
 Sample SampleList::operator[](int64_t index) const {
-  Cursor record(From(records_[index]));
-  Cursor shared(From(shared_[record.Number()]));
+  Opened opened = Open(index);
+  Cursor& record = opened.record;
+  Cursor& shared = opened.shared;
   Sample sample;
+  sample.caption_per_frame = opened.caption_per_frame;
   sample.name = record.Text();
   sample.media = TakeLocation(record, shared, sample.name);
   sample.captions.resize(record.Number());
@@ -92,14 +144,44 @@ Sample SampleList::operator[](int64_t index) const {
     name = shared.Text();
     value = record.Text();
   }
+  TakeTracks(opened, sample);
   return sample;
 }
 
 media::Location SampleList::location(int64_t index) const {
+  Opened opened = Open(index);
+  const std::string_view name = opened.record.Text();
+  return TakeLocation(opened.record, opened.shared, name);
+}
+
+bool SampleList::plain(int64_t index) const {
+  const Opened opened = Open(index);
+  return !opened.caption_per_frame && opened.probed.empty();
+}
+
+SampleList::Opened SampleList::Open(int64_t index) const {
   Cursor record(From(records_[index]));
   Cursor shared(From(shared_[record.Number()]));
-  const std::string_view name = record.Text();
-  return TakeLocation(record, shared, name);
+  const bool caption_per_frame = shared.Number() != 0;
+  const std::string_view probed = record.Bytes(shared.Number() * sizeof(Probed));
+  return {record, shared, caption_per_frame, probed};
+}
+
+void SampleList::TakeTracks(Opened& opened, Sample& sample) {
+  for (size_t at = 0; at < opened.probed.size(); at += sizeof(Probed)) {
+    Probed probed{};
+    std::memcpy(&probed, &opened.probed[at], sizeof(probed));
+    Track& track = sample.tracks.emplace_back();
+    track.name = opened.shared.Text();
+    track.info = probed.info;
+    track.media.frames_fps = probed.frames_fps;
+    track.media.kind = static_cast<media::Location::Kind>(opened.shared.Number());
+    track.media.column = opened.shared.Text();
+    track.media.path.assign(sample.media.path, 0, opened.record.Number());
+    track.media.path += opened.record.Text();
+    track.media.offset = static_cast<int64_t>(opened.record.Number());
+    track.media.size = static_cast<int64_t>(opened.record.Number());
+  }
 }
 
 media::Location SampleList::TakeLocation(Cursor& record, Cursor& shared, std::string_view name) {

@@ -23,6 +23,15 @@ void DescribeFile(const Sample& sample, v1::DataFile& file) {
     file.mutable_other_captions()->Add(sample.captions.begin() + 1, sample.captions.end());
   }
   file.mutable_fields()->insert(sample.fields.begin(), sample.fields.end());
+  file.set_caption_per_frame(sample.caption_per_frame);
+  for (const Track& track : sample.tracks) {
+    v1::DataTrack& described = *file.add_tracks();
+    described.set_name(track.name);
+    described.set_path(ValidUtf8(track.media.path));
+    described.set_frames(track.info.frames);
+    described.set_width(track.info.width);
+    described.set_height(track.info.height);
+  }
 }
 
 void DescribeUsable(const Item& item, bool validation, v1::DataFile& file) {
@@ -41,9 +50,10 @@ class Totals {
     summary_.set_problems(summary_.problems() + 1);
   }
 
-  void Add(const Item& item, bool captioned, bool validation) {
+  void Add(const Sample& sample, const Item& item, bool validation) {
     summary_.set_files(summary_.files() + 1);
-    if (captioned) summary_.set_captioned(summary_.captioned() + 1);
+    for (const Track& track : sample.tracks) ++(*summary_.mutable_tracks())[track.name];
+    if (!sample.captions.empty()) summary_.set_captioned(summary_.captioned() + 1);
     if (validation) summary_.set_validation(summary_.validation() + 1);
     ++sizes_[{item.width, item.height}];
     if (item.image) return summary_.set_images(summary_.images() + 1);
@@ -86,7 +96,7 @@ absl::StatusOr<v1::DataSummary> SendFiles(
       if (role == Role::kInValidation) continue;  // It is listed there.
       const Sample sample = survey->samples[i];
       if (survey->usable(i)) {
-        totals.Add(survey->items[i], !sample.captions.empty(), role != Role::kTrain);
+        totals.Add(sample, survey->items[i], role != Role::kTrain);
         if (only_problems) continue;
         DescribeUsable(survey->items[i], role != Role::kTrain, *piece.add_files());
       } else {
@@ -130,19 +140,24 @@ void AddLeftOut(const v1::Data& data, const JobSurvey& job, v1::EpochPlan& plan)
       unfit_samples.push_back(i);
     }
   }
-  for (const auto& dropped : Sifter(data, /*validation=*/false).Sift(unfit).dropped) {
+  const Sifter::Result sifted = Sifter(data, /*validation=*/false).Sift(unfit);
+  EpochSummary::Dropped unsuited{"it lacks what the recipe needs, as its problem says"};
+  for (const int32_t i : sifted.usable) AddFile(unsuited, unfit_samples[i]);
+  for (const auto& dropped : sifted.dropped) {
     AddDropped(dropped, [&](int64_t i) { return job.train.samples[unfit_samples[i]]; }, plan);
   }
-  for (const auto& dropped : {unreadable, held_out}) {
+  for (const auto& dropped : {unsuited, unreadable, held_out}) {
     AddDropped(dropped, [&](int64_t i) { return job.train.samples[i]; }, plan);
   }
 }
 
-absl::Status Plan(const v1::JobSpec& spec, JobSurvey job, v1::EpochPlan& plan) {
+absl::Status Plan(const v1::JobSpec& spec, JobSurvey job, v1::DataReport& report) {
+  v1::EpochPlan& plan = *report.mutable_plan();
   AddLeftOut(spec.data(), job, plan);
   VT_ASSIGN_OR_RETURN(const Catalogs catalogs, MakeCatalogs(std::move(job)));
   VT_ASSIGN_OR_RETURN(const auto planner, PlanTraining(spec, catalogs));
   const EpochSummary epoch = planner->Summary();
+  report.mutable_notes()->Add(epoch.notes.begin(), epoch.notes.end());
   plan.set_steps_per_epoch(epoch.steps);
   for (const auto& [shape, clips] : epoch.buckets) {
     v1::BucketPlan& bucket = *plan.add_buckets();
@@ -173,7 +188,7 @@ absl::Status Check(const v1::JobSpec& spec, const CheckRequest& request,
     report.mutable_notes()->Add(survey->notes.begin(), survey->notes.end());
   }
   const absl::Status verdict =
-      request.only_dataset ? job.refusal : Plan(spec, std::move(job), *report.mutable_plan());
+      request.only_dataset ? job.refusal : Plan(spec, std::move(job), report);
   VT_RETURN_IF_ERROR(send(report));
   return verdict;
 }

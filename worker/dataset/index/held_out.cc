@@ -64,7 +64,7 @@ double PlaceOf(std::string_view name) {
 
 absl::Status Split(const v1::JobSpec& spec, JobSurvey& job) {
   const double share = spec.data().validation_split();
-  const Sifter sifter(spec.data(), /*validation=*/true);
+  const Suitability judge(spec, /*validation=*/true);
   int64_t candidates = 0, chosen = 0;
   std::string unfit;
   for (int64_t i = 0; i < job.train.size(); ++i) {
@@ -72,7 +72,8 @@ absl::Status Split(const v1::JobSpec& spec, JobSurvey& job) {
     ++candidates;
     if (PlaceOf(job.train.samples[i].name) >= share) continue;
     // What can give no validation clip, such as an image, is still good for training.
-    if (const std::string why = sifter.WhyUnusable(job.train.items[i]); why.empty()) {
+    if (const std::string why = judge.WhyUnusable(job.train.samples, i, job.train.items[i]);
+        why.empty()) {
       job.roles[i] = Role::kSplitOff;
       ++chosen;
     } else if (unfit.empty()) {
@@ -88,7 +89,8 @@ absl::Status Split(const v1::JobSpec& spec, JobSurvey& job) {
   const std::string start = absl::StrCat("data.validation_split: ", ShortestDecimal(share), " of ",
                                          Counted(candidates, "usable file"));
   if (chosen > 0) return Invalid(start, " leaves none to train on; lower it");
-  if (!unfit.empty()) return Invalid(start, " holds out none that fits data.clip; ", unfit);
+  const char* shape = spec.eval().has_frames() ? "eval.frames" : "data.clip";
+  if (!unfit.empty()) return Invalid(start, " holds out none that fits ", shape, "; ", unfit);
   return Invalid(start, " holds out none; raise it, or name data.validation instead");
 }
 

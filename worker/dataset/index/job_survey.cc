@@ -109,7 +109,7 @@ absl::StatusOr<JobSurvey> SurveyJob(const v1::JobSpec& spec, const SurveyOptions
   for (const JobSource& one : sources) {
     VT_RETURN_IF_ERROR(About(one.key, CheckExists(one.source.path())));
   }
-  Surveyor surveyor(spec.data(), surroundings);
+  Surveyor surveyor(spec, surroundings);
   VT_ASSIGN_OR_RETURN(const std::vector<ProgramColumn> columns, ProgramColumns(spec));
   for (const JobSource& one : sources) {
     VT_RETURN_IF_ERROR(About(one.key, surveyor.List(one.source, one.number, one.survey)));
@@ -117,9 +117,9 @@ absl::StatusOr<JobSurvey> SurveyJob(const v1::JobSpec& spec, const SurveyOptions
     if (!options.despite_refusal) VT_RETURN_IF_ERROR(job.refusal);
   }
   for (const JobSource& one : sources) {
-    std::optional<Sifter> sifter;
-    if (options.whole_spec) sifter.emplace(spec.data(), one.validation);
-    VT_RETURN_IF_ERROR(surveyor.Inspect(one.number, sifter, one.survey));
+    std::optional<Suitability> judge;
+    if (options.whole_spec) judge.emplace(spec, one.validation);
+    VT_RETURN_IF_ERROR(surveyor.Inspect(one.number, judge, one.survey));
     job.refusal.Update(CheckAnyUsable(one));
     if (!options.despite_refusal) VT_RETURN_IF_ERROR(job.refusal);
   }
@@ -150,7 +150,7 @@ absl::StatusOr<Catalogs> MakeCatalogs(JobSurvey survey) {
 
 absl::StatusOr<std::unique_ptr<Planner>> PlanTraining(const v1::JobSpec& spec,
                                                       const Catalogs& catalogs) {
-  return About("data.train", Planner::Create(spec, catalogs.train.items()));
+  return About("data.train", Planner::Create(spec, catalogs.train, /*count_tokens=*/nullptr));
 }
 
 }  // namespace vtrain::dataset

@@ -14,6 +14,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/dataset/index/job_survey.h"
+#include "worker/media/companions.h"
 #include "worker/media/video_writer.h"
 
 namespace vtrain::dataset {
@@ -101,18 +102,39 @@ class Previewer {
     for (int choice = 0; choice < kMaxChoices; ++choice) {
       const Clip clip = choose(choice);
       const Sample sample = catalog_.sample(clip.item);
-      Pixels pixels(clip.window.bytes());
-      const absl::Status status = decoders_.Decode(sample.media, clip.window, pixels.data());
-      if (status.ok()) return Write(clip, sample, pixels, stem, entry);
+      const absl::StatusOr<Pixels> pixels = DecodeSideBySide(sample, clip.window);
+      if (pixels.ok()) return Write(clip, sample, *pixels, stem, entry);
+      const absl::Status& status = pixels.status();
       if (absl::IsCancelled(status) || absl::IsInternal(status)) return status;
       entry.add_replaces(ValidUtf8(About(Describe(sample), status).message()));
     }
     return Damaged("a clip and its substitutes cannot be decoded; ", entry.replaces(0));
   }
 
+  // Each frame, and to its right those of the sample's tracks.
+  absl::StatusOr<Pixels> DecodeSideBySide(const Sample& sample, const media::Window& window) {
+    const int64_t panels = 1 + std::ssize(sample.tracks);
+    const int64_t rows = int64_t{window.frames} * window.size.height;
+    const int64_t row_bytes = int64_t{kChannels} * window.size.width;
+    Pixels all(window.bytes() * panels), one(window.bytes());
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      const Track* track = panel == 0 ? nullptr : &sample.tracks[panel - 1];
+      media::Window own = window;
+      if (track != nullptr && track->name.starts_with(spec::kReferenceTrack)) {
+        own = media::OneFrame(window, 0);
+      }
+      VT_RETURN_IF_ERROR(decoders_.Decode(track ? track->media : sample.media, own, one.data()));
+      for (int64_t row = 0; row < rows; ++row) {
+        const int64_t own_row = row % (int64_t{own.frames} * window.size.height);
+        std::copy_n(&one[own_row * row_bytes], row_bytes, &all[(row * panels + panel) * row_bytes]);
+      }
+    }
+    return all;
+  }
+
   absl::Status Write(const Clip& clip, const Sample& sample, const Pixels& pixels,
                      const fs::path& stem, v1::PreviewClip& entry) const {
-    const media::Window& window = clip.window;
+    media::Window window = clip.window;
     entry.set_path(ValidUtf8(Describe(sample)));
     entry.mutable_captions()->Add(sample.captions.begin(), sample.captions.end());
     entry.set_first_frame(static_cast<int32_t>(window.first_frame));
@@ -120,6 +142,8 @@ class Previewer {
     entry.set_stride(window.stride);
     entry.set_width(window.size.width);
     entry.set_height(window.size.height);
+    for (const Track& track : sample.tracks) entry.add_tracks(track.name);
+    window.size.width *= 1 + entry.tracks_size();
     entry.set_sheet(stem.filename().string() + ".png");
     VT_ASSIGN_OR_RETURN(const std::string sheet, Sheet(pixels, window));
     VT_RETURN_IF_ERROR(FileSystem().WriteFile(stem.parent_path() / entry.sheet(), sheet));

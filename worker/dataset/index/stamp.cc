@@ -12,6 +12,7 @@
 #include "common/progress.h"
 #include "common/random_key.h"
 #include "common/status.h"
+#include "worker/media/location_kinds.h"
 
 namespace vtrain::dataset {
 namespace {
@@ -53,8 +54,12 @@ absl::StatusOr<uint64_t> StampOf(const media::Location& location) {
     return absl::PermissionDeniedError(
         absl::StrCat("it", absl::StripPrefix(access.message(), location.path)));
   }
-  return location.kind == media::Location::Kind::kFrameFolder ? StampOfFolder(location.path)
-                                                              : StampOfFile(location.path);
+  if (location.kind == media::Location::Kind::kFrameFolder) return StampOfFolder(location.path);
+  const std::optional<media::Annotations> annotations = media::AnnotationsOf(location.kind);
+  if (!annotations) return StampOfFile(location.path);
+  VT_ASSIGN_OR_RETURN(const uint64_t frames, StampOfFolder(location.path));
+  // The decoder names the frames whose files are missing.
+  return RandomKey(frames).With(StampOfFolder(annotations->In(location.path)).value_or(0)).value();
 }
 
 }  // namespace vtrain::dataset

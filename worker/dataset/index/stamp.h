@@ -9,8 +9,8 @@
 namespace vtrain::dataset {
 
 // A hash of the size and modification time of the location's file, or of all that is in a folder
-// of frames. It opens no file, but fails wherever this process may not read the location. Errors
-// say what is wrong with it.
+// of frames and of its annotations. It opens no file, but fails wherever this process may not read
+// the location. Errors say what is wrong with it.
 absl::StatusOr<uint64_t> StampOf(const media::Location& location);
 
 }  // namespace vtrain::dataset

@@ -8,7 +8,9 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/dataset/index/stamp.h"
+#include "worker/dataset/index/track_fit.h"
 #include "worker/dataset/sources/sources.h"
+#include "worker/media/companions.h"
 
 namespace vtrain::dataset {
 namespace {
@@ -55,10 +57,12 @@ media::DecoderOptions DecoderOptionsFor(const v1::Data& data, const Surroundings
           .memory_bytes = int64_t{data.decode_megabytes()} << 20};
 }
 
-Surveyor::Surveyor(const v1::Data& data, const Surroundings& surroundings)
+Surveyor::Surveyor(const v1::JobSpec& spec, const Surroundings& surroundings)
     : surroundings_(surroundings),
+      needs_(spec),
+      by_time_(!spec.data().fps().empty()),
       cache_(surroundings.cache),
-      decoders_(DecoderOptionsFor(data, surroundings)),
+      decoders_(DecoderOptionsFor(spec.data(), surroundings)),
       on_stop_(surroundings.stop, [this] { decoders_.Cancel(); }) {}
 
 absl::Status Surveyor::List(const v1::Source& source, int number, Survey& survey) const {
@@ -70,10 +74,11 @@ absl::Status Surveyor::List(const v1::Source& source, int number, Survey& survey
     return surroundings_.stop.stop_requested() ? Stopped() : absl::OkStatus();
   };
   const auto on_note = [&](const std::string& note) { survey.notes.push_back(ValidUtf8(note)); };
-  return ListSamples(source, {on_sample, on_note});
+  return ListSamples(source, {on_sample, on_note}, needs_);
 }
 
-absl::Status Surveyor::Inspect(int number, const std::optional<Sifter>& sifter, Survey& survey) {
+absl::Status Surveyor::Inspect(int number, const std::optional<Suitability>& judge,
+                               Survey& survey) {
   survey.stamps.resize(survey.size());
   std::mutex mutex;
   std::map<int64_t, std::string> problems;
@@ -81,10 +86,11 @@ absl::Status Surveyor::Inspect(int number, const std::optional<Sifter>& sifter, 
     if (surroundings_.stop.stop_requested()) return Stopped();
     if (survey.usable(i)) {
       Item& item = survey.items[i];
-      const absl::Status status = InspectOne(survey.samples.location(i), item, survey.stamps[i]);
+      absl::Status status = InspectOne(survey.samples.location(i), item, survey.stamps[i]);
+      if (status.ok()) status = InspectTracks(i, survey);
       if (absl::IsCancelled(status) || absl::IsInternal(status)) return status;
-      std::string problem =
-          status.ok() && sifter ? sifter->WhyUnusable(item) : std::string(status.message());
+      std::string problem = status.ok() && judge ? judge->WhyUnusable(survey.samples, i, item)
+                                                 : std::string(status.message());
       if (!problem.empty()) {
         const std::lock_guard lock(mutex);
         problems[i] = std::move(problem);
@@ -97,7 +103,22 @@ absl::Status Surveyor::Inspect(int number, const std::optional<Sifter>& sifter, 
   return absl::OkStatus();
 }
 
-absl::Status Surveyor::InspectOne(const media::Location& location, Item& item,
+absl::Status Surveyor::InspectTracks(int64_t number, Survey& survey) {
+  const bool needs_any = needs_.Use(spec::kMaskTrack, false) == spec::TrackUse::kRequired;
+  if (!needs_any && survey.samples.plain(number)) return absl::OkStatus();
+  Sample sample = survey.samples[number];
+  for (Track& track : sample.tracks) {
+    if (spec::FollowsFrames(track.name))
+      track.media = media::AtRateOf(survey.items[number], track.media);
+    uint32_t stamp = 0;
+    VT_RETURN_IF_ERROR(About(absl::StrCat("its ", track.name, " (", track.media.path, ")"),
+                             InspectOne(track.media, track.info, stamp)));
+  }
+  survey.samples.UpdateTracks(number, sample.tracks);
+  return CheckTracksFit(sample, survey.items[number], needs_, by_time_);
+}
+
+absl::Status Surveyor::InspectOne(const media::Location& location, media::Info& info,
                                   uint32_t& half_stamp) {
   VT_ASSIGN_OR_RETURN(const uint64_t stamp, StampOf(location));
   half_stamp = static_cast<uint32_t>(stamp);
@@ -106,7 +127,7 @@ absl::Status Surveyor::InspectOne(const media::Location& location, Item& item,
     probed = decoders_.Probe(location);
     cache_.Remember(location, stamp, *probed);
   }
-  if (probed->ok()) static_cast<media::Info&>(item) = **probed;
+  if (probed->ok()) info = **probed;
   return probed->status();
 }
 

@@ -13,10 +13,11 @@
 
 #include <absl/status/statusor.h>
 
+#include "common/spec_tracks.h"
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/dataset/index/probe_cache.h"
 #include "worker/dataset/item.h"
-#include "worker/dataset/plan/sifter.h"
+#include "worker/dataset/plan/suitability.h"
 #include "worker/dataset/sample_list.h"
 #include "worker/media/decoder_pool.h"
 
@@ -55,18 +56,21 @@ media::DecoderOptions DecoderOptionsFor(const v1::Data& data, const Surroundings
 
 class Surveyor {
  public:
-  Surveyor(const v1::Data& data, const Surroundings& surroundings);
+  Surveyor(const v1::JobSpec& spec, const Surroundings& surroundings);
 
   // Adds the samples of the source with that number, without looking at them.
   absl::Status List(const v1::Source& source, int number, Survey& survey) const;
-  // Looks at that source's samples, on all cores. Without a sifter, any readable file is usable.
-  absl::Status Inspect(int number, const std::optional<Sifter>& sifter, Survey& survey);
+  // Looks at that source's samples, on all cores. Without a judge, any readable file is usable.
+  absl::Status Inspect(int number, const std::optional<Suitability>& judge, Survey& survey);
   absl::Status cache_status() const { return cache_.status(); }
 
  private:
-  absl::Status InspectOne(const media::Location& location, Item& item, uint32_t& half_stamp);
+  absl::Status InspectOne(const media::Location& location, media::Info& info, uint32_t& half_stamp);
+  absl::Status InspectTracks(int64_t number, Survey& survey);
 
   const Surroundings surroundings_;
+  const spec::SampleNeeds needs_;
+  const bool by_time_;
   ProbeCache cache_;
   media::DecoderPool decoders_;
   std::stop_callback<std::function<void()>> on_stop_;

@@ -14,7 +14,8 @@ FrameSampler::FrameSampler(const v1::Data& data)
       stride_(data.frame_stride()),
       max_stride_(data.max_frame_stride()),
       starts_(data.starts()),
-      random_crop_(data.crop() == v1::CROP_RANDOM) {}
+      random_crop_(data.crop() == v1::CROP_RANDOM),
+      min_crop_area_(data.has_min_crop_area() ? data.min_crop_area() : 1) {}
 
 int64_t FrameSampler::Frames(const Item& item) const {
   if (item.image) return 1;
@@ -46,11 +47,23 @@ media::Window FrameSampler::Draw(const Item& item, int32_t frames, media::FrameS
   const int64_t last_start = available - gaps * window.stride - 1;
   const int64_t starts = starts_ > 0 ? std::min<int64_t>(starts_, last_start + 1) : last_start + 1;
   window.first_frame = starts > 1 ? key.With("start").Below(starts) * last_start / (starts - 1) : 0;
-  if (random_crop_) {
-    window.crop_x = static_cast<float>(Uniform(key.With("left")));
-    window.crop_y = static_cast<float>(Uniform(key.With("top")));
-  }
+  if (random_crop_ || min_crop_area_ < 1) Crop(item, key, window);
   return window;
+}
+
+void FrameSampler::Crop(const Item& item, RandomKey key, media::Window& window) const {
+  const double zoom = std::sqrt(1 - (1 - min_crop_area_) * Uniform(key.With("area")));
+  // `shown` is the share of the frame's side that the crop has without the zoom.
+  const auto place = [&](double shown, double draw) {
+    if (random_crop_ || zoom == 1) return static_cast<float>(random_crop_ ? draw : 0.5);
+    // Anywhere within the central crop.
+    return static_cast<float>(0.5 + (draw - 0.5) * shown * (1 - zoom) / (1 - shown * zoom));
+  };
+  const double wider = (static_cast<double>(item.width) * window.size.height) /
+                       (static_cast<double>(item.height) * window.size.width);
+  window.zoom = static_cast<float>(zoom);
+  window.crop_x = place(std::min(1.0, 1 / wider), Uniform(key.With("left")));
+  window.crop_y = place(std::min(1.0, wider), Uniform(key.With("top")));
 }
 
 media::Window FrameSampler::Tile(const Item& item, int32_t frames, media::FrameSize size,

@@ -27,12 +27,15 @@ class FrameSampler {
   media::Window Tile(const Item& item, int32_t frames, media::FrameSize size, int64_t number) const;
 
  private:
+  void Crop(const Item& item, RandomKey key, media::Window& window) const;
+
   Rational fps_;
   double max_fps_;
   int32_t stride_;
   int32_t max_stride_;
   int32_t starts_;  // 0 for any.
   bool random_crop_;
+  double min_crop_area_;
 };
 
 }  // namespace vtrain::dataset

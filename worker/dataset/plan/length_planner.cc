@@ -5,6 +5,7 @@
 
 #include "worker/dataset/plan/draws.h"
 #include "worker/dataset/plan/epoch_cache.h"
+#include "worker/dataset/plan/length_groups.h"
 #include "worker/dataset/plan/planners.h"
 #include "worker/dataset/plan/sifter.h"
 
@@ -19,21 +20,10 @@ class LengthPlanner final : public Planner {
         shapes_(std::move(shapes)),
         in_turn_(order == v1::LENGTH_ORDER_IN_TURN),
         clips_per_step_(int64_t{shapes_.front().clips} * basis_.micro_batches),
+        groups_(basis_, usable, shapes_),
         epochs_([this](int64_t epoch) { return PlanEpoch(epoch); }) {
-    std::vector<std::vector<int32_t>> members(shapes_.size());
-    for (const int32_t item : usable) {
-      const int64_t frames = basis_.sampler.LongestClip(basis_.items[item]);
-      const auto too_long = std::ranges::upper_bound(shapes_, frames, {}, &BatchShape::frames);
-      members[too_long - shapes_.begin() - 1].push_back(item);
-    }
-    for (size_t longest = 0; longest < members.size(); ++longest) {
-      if (members[longest].empty()) continue;
-      Pool pool = basis_.PoolOf(std::move(members[longest]));
-      const int64_t steps = (pool.clips_per_epoch() + clips_per_step_ - 1) / clips_per_step_;
-      steps_per_epoch_ += steps;
-      groups_.push_back({std::move(pool), static_cast<uint16_t>(longest), steps});
-    }
-    shapes_.resize(groups_.back().longest + 1);
+    for (const Group& group : groups_.all()) steps_per_epoch_ += StepsOf(group);
+    shapes_.resize(groups_.filled());
   }
 
   MicroBatch At(int64_t position, int micro_batch) const override {
@@ -46,8 +36,8 @@ class LengthPlanner final : public Planner {
     for (int place = 0; place < shape.clips; ++place) {
       const RandomKey key = ClipKey(position, micro_batch, place, 0);
       const bool filling = first + place >= std::ssize(order);
-      batch.clips.push_back(
-          basis_.Cut(filling ? AnyThatFills(step.shape, key) : order[first + place], shape, key));
+      batch.clips.push_back(basis_.Cut(
+          filling ? groups_.AnyThatFills(step.shape, key) : order[first + place], shape, key));
     }
     return batch;
   }
@@ -57,7 +47,7 @@ class LengthPlanner final : public Planner {
   Clip Substitute(int64_t position, int micro_batch, int place, int choice) const override {
     const Step step = epochs_.Get(position / steps_per_epoch_)->steps[position % steps_per_epoch_];
     const RandomKey key = ClipKey(position, micro_batch, place, choice);
-    return basis_.Cut(AnyThatFills(step.shape, key), shapes_[step.shape], key);
+    return basis_.Cut(groups_.AnyThatFills(step.shape, key), shapes_[step.shape], key);
   }
 
   EpochSummary Summary() const override {
@@ -72,8 +62,8 @@ class LengthPlanner final : public Planner {
     std::erase_if(summary.buckets, [](const auto& bucket) { return bucket.clips == 0; });
     std::vector<int32_t> offered;
     std::vector<int32_t> taken;
-    for (size_t i = 0; i < groups_.size(); ++i) {
-      std::ranges::copy(groups_[i].pool.members(), std::back_inserter(offered));
+    for (size_t i = 0; i < groups_.all().size(); ++i) {
+      std::ranges::copy(groups_.all()[i].pool.members(), std::back_inserter(offered));
       std::ranges::copy(epoch->orders[i], std::back_inserter(taken));
     }
     AddUnlucky(summary, kLightWeight, offered, taken);
@@ -81,11 +71,7 @@ class LengthPlanner final : public Planner {
   }
 
  private:
-  struct Group {
-    Pool pool;
-    uint16_t longest;  // A place in `shapes_`.
-    int64_t steps;
-  };
+  using Group = LengthGroups::Group;
   struct Step {
     uint16_t group;
     uint16_t shape;
@@ -95,6 +81,10 @@ class LengthPlanner final : public Planner {
     std::vector<std::vector<int32_t>> orders;  // By group.
     std::vector<Step> steps;
   };
+
+  int64_t StepsOf(const Group& group) const {
+    return (group.pool.clips_per_epoch() + clips_per_step_ - 1) / clips_per_step_;
+  }
 
   RandomKey ClipKey(int64_t position, int micro_batch, int place, int choice) const {
     return basis_.key.With(position).With(micro_batch).With(place).With(choice);
@@ -120,11 +110,11 @@ class LengthPlanner final : public Planner {
     // The shortest videos choose first: among the steps that they fill, or else the next longer.
     std::vector<int32_t> open;
     size_t opened = 0;
-    for (size_t g = 0; g < groups_.size(); ++g) {
-      const Group& group = groups_[g];
+    for (size_t g = 0; g < groups_.all().size(); ++g) {
+      const Group& group = groups_.all()[g];
       Shuffle(epoch.orders.emplace_back(group.pool.Take(number)), key.With(g).With("clips"));
       const RandomKey step_key = key.With(g).With("steps");
-      for (int32_t i = 0; i < group.steps; ++i) {
+      for (int32_t i = 0; i < StepsOf(group); ++i) {
         while (opened <= group.longest || open.empty()) {
           std::ranges::copy(std::exchange(due[opened++], {}), std::back_inserter(open));
         }
@@ -137,23 +127,11 @@ class LengthPlanner final : public Planner {
     return epoch;
   }
 
-  int32_t AnyThatFills(uint16_t shape, RandomKey key) const {
-    const auto first = std::ranges::lower_bound(groups_, shape, {}, &Group::longest);
-    int64_t clips = 0;
-    for (auto group = first; group != groups_.end(); ++group)
-      clips += group->pool.clips_per_epoch();
-    auto group = first;
-    for (int64_t left = key.With("group").Below(clips); left >= group->pool.clips_per_epoch();) {
-      left -= group++->pool.clips_per_epoch();
-    }
-    return group->pool.Any(key.With("video"));
-  }
-
   Basis basis_;
   std::vector<BatchShape> shapes_;  // Up to the longest that some video fills.
   bool in_turn_;
   int64_t clips_per_step_;
-  std::vector<Group> groups_;  // Shortest first.
+  LengthGroups groups_;
   int64_t steps_per_epoch_ = 0;
   EpochCache<Epoch> epochs_;
 };

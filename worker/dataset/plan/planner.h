@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -17,6 +18,8 @@
 #include "worker/dataset/sample.h"
 
 namespace vtrain::dataset {
+
+class Catalog;
 
 struct Clip {
   int64_t item;  // Its place in the catalog.
@@ -43,7 +46,8 @@ struct BatchShape {
   media::FrameSize size;
 };
 
-// Every shape that a micro-batch of the resolved spec can have, whatever its data.
+// Every shape that a micro-batch of the resolved spec can have, whatever its data. For packs,
+// they are those of each task's longest clips.
 absl::StatusOr<std::vector<BatchShape>> BatchShapes(const v1::JobSpec& spec);
 
 struct EpochSummary {
@@ -60,15 +64,20 @@ struct EpochSummary {
   std::vector<Bucket> buckets;  // Those with clips.
   std::vector<Dropped> dropped;
   double steps = 0;
+  std::vector<std::string> notes;  // What else the user should know.
 };
 
-// An endless sequence of steps. A run's whole place in it is one number, which starts at 0.
-// Thread-safe.
+// An endless sequence of steps. A run's place in it is one number, which starts at 0. Thread-safe.
 class Planner {
  public:
   // `items` must outlive it. INVALID_ARGUMENT, with the reasons, if no clip would ever be kept.
   static absl::StatusOr<std::unique_ptr<Planner>> Create(const v1::JobSpec& spec,
                                                          std::span<const Item> items);
+  // The same, and for a `unified` spec too. Its packs are made with `count_tokens`; without that,
+  // each micro-batch is one clip, and the tasks take turns.
+  static absl::StatusOr<std::unique_ptr<Planner>> Create(const v1::JobSpec& spec,
+                                                         const Catalog& catalog,
+                                                         const CountTokens& count_tokens);
   virtual ~Planner() = default;
 
   // One of the `train.micro_batches` micro-batches of the step at `position`.
@@ -76,10 +85,20 @@ class Planner {
   // The position of the following step.
   virtual int64_t After(int64_t position) const = 0;
   // What stands in for clip `place` of that micro-batch, when it and the earlier choices, which
-  // count from 1, cannot be decoded. It has the same shape.
+  // count from 1, cannot be decoded. It has the same shape; in a pack, the same task and no more
+  // tokens, and it is that clip itself if no other is found.
   virtual Clip Substitute(int64_t position, int micro_batch, int place, int choice) const = 0;
-  // Of the first epoch.
+  // Of the first epoch. Packs have only an estimate of its steps.
   virtual EpochSummary Summary() const = 0;
+
+  // A pack depends on all earlier ones. This is JSON, with which a new planner that is given it in
+  // Resume goes on from `position` without making those again. Others have "".
+  virtual std::string StateAt(int64_t /*position*/) const { return ""; }
+  virtual absl::Status Resume(int64_t /*position*/, std::string_view /*state*/) {
+    return absl::OkStatus();
+  }
+  // The draws that were too long for a pack, up to a few steps past `position`.
+  virtual EpochSummary::Dropped Oversize(int64_t /*position*/) const { return {}; }
 };
 
 // Why the spec can never take a clip from the item, or "". `validation` asks about `data.clip`.
@@ -89,5 +108,9 @@ std::string WhyUnusable(const v1::JobSpec& spec, const Item& item, bool validati
 // At most `eval.max_clips` clips of shape `data.clip` that do not overlap, shared evenly among the
 // usable items and spread over each.
 std::vector<Clip> PlanEvaluation(const v1::JobSpec& spec, std::span<const Item> items);
+// The same, and for a `unified` spec too: its clips are shared evenly among the tasks, each of
+// which takes one from a sample, and none is too long to be trained on.
+std::vector<Clip> PlanEvaluation(const v1::JobSpec& spec, const Catalog& catalog,
+                                 const CountTokens& count_tokens);
 
 }  // namespace vtrain::dataset

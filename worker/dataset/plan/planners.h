@@ -31,6 +31,11 @@ struct Basis {
   }
 };
 
+// By source.
+std::vector<double> WeightsOf(const v1::Data& data);
+absl::Status CheckEpochSize(std::span<const int32_t> usable, std::span<const Item> items,
+                            std::span<const double> weights);
+
 inline constexpr const char* kLightWeight = "its source's weight is below 1";
 
 // In each, `usable` are places in the items, and not empty.
@@ -41,6 +46,10 @@ std::unique_ptr<Planner> PlanOneShape(Basis basis, std::vector<int32_t> usable, 
 // One of `shapes`, which are shortest first, in each step. The position counts steps.
 std::unique_ptr<Planner> PlanLengths(Basis basis, const std::vector<int32_t>& usable,
                                      std::vector<BatchShape> shapes, v1::LengthOrder order);
+
+// The same, in rounds of one step for each shape that some video fills.
+std::unique_ptr<Planner> PlanRounds(Basis basis, const std::vector<int32_t>& usable,
+                                    std::vector<BatchShape> shapes);
 
 // The position holds an epoch and a step in it.
 std::unique_ptr<Planner> PlanBuckets(Basis basis, std::vector<int32_t> usable, BucketTable table);
@@ -55,5 +64,16 @@ struct Mixture {
 
 // Puts steps of images between those of clips. The position counts steps.
 std::unique_ptr<Planner> MixInImages(Mixture mixture);
+
+// The work that a sample makes, in tokens. At Lance's width, attention is half of it at about this
+// length.
+inline double CostOfSample(int64_t tokens) {
+  constexpr double kEvenLength = 16384;
+  return static_cast<double>(tokens) * (1 + static_cast<double>(tokens) / kEvenLength);
+}
+
+// As Planner::Create, for a `unified` spec.
+absl::StatusOr<std::unique_ptr<Planner>> PlanPacks(const v1::JobSpec& spec, const Catalog& catalog,
+                                                   const CountTokens& count_tokens);
 
 }  // namespace vtrain::dataset

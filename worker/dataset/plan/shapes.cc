@@ -6,6 +6,7 @@
 
 #include "common/status.h"
 #include "worker/dataset/plan/bucket_table.h"
+#include "worker/dataset/plan/task_set.h"
 
 namespace vtrain::dataset {
 
@@ -36,7 +37,12 @@ BatchShape ImageShape(const v1::Data& data) {
 absl::StatusOr<std::vector<BatchShape>> BatchShapes(const v1::JobSpec& spec) {
   const v1::Data& data = spec.data();
   std::vector<BatchShape> shapes;
-  if (spec::HasBuckets(data)) {
+  if (spec.has_unified()) {
+    const TaskSet tasks(spec, /*validation=*/false);
+    for (int32_t task = 0; task < tasks.size(); ++task) {
+      std::ranges::move(tasks.Shapes(task), std::back_inserter(shapes));
+    }
+  } else if (spec::HasBuckets(data)) {
     VT_ASSIGN_OR_RETURN(auto resolutions, spec::ParseBucketConfig(data));
     const BucketTable table(std::move(resolutions));
     for (const BucketTable::Bucket& bucket : table.buckets()) shapes.push_back(bucket.shape);

@@ -8,6 +8,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/spec_eval.h"
 #include "common/text.h"
 #include "worker/dataset/plan/shapes.h"
 
@@ -134,7 +135,7 @@ void AddUnlucky(EpochSummary& summary, std::string reason, std::span<const int32
 }
 
 std::string WhyUnusable(const v1::JobSpec& spec, const Item& item, bool validation) {
-  return Sifter(spec.data(), validation).WhyUnusable(item);
+  return Sifter(validation ? spec::HeldOutData(spec) : spec.data(), validation).WhyUnusable(item);
 }
 
 }  // namespace vtrain::dataset

@@ -1,1 +1,1 @@
-vt_library(vt_sources DEPS vt_common vt::archive vt::parquet)
+vt_library(vt_sources DEPS vt_catalog vt::archive vt::parquet)

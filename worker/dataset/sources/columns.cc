@@ -52,10 +52,40 @@ Column Column::OfMedia(const v1::Source& source) {
            {"image_path", 1}}};
 }
 
-Column Column::OfCaptions(const v1::Source& source) {
-  return {"caption_column",
-          source.caption_column(),
-          {{"text", 1}, {"prompt", 1}, {"caption", 1}, {"cap", 1}, {"captions", 1}}};
+Column Column::OfLanceMedia() {
+  return {"media_column",
+          "",
+          {{"output_video_bytes", 4},
+           {"output_image_bytes", 3},
+           {"video_bytes", 2},
+           {"image_bytes", 1}}};
+}
+
+Column Column::OfCaptions(const v1::Source& source, Answers answers) {
+  std::vector<Name> names{{"text", 2}, {"prompt", 2}, {"caption", 2}, {"cap", 2}, {"captions", 2}};
+  if (answers != Answers::kUnread) {
+    const int rank = answers == Answers::kFirst ? 3 : 1;
+    names.insert(names.end(), {{"answer", rank}, {"caption_a", rank}});
+  }
+  return {"caption_column", source.caption_column(), std::move(names)};
+}
+
+Column Column::OfCaptions(const v1::Source& source, const spec::SampleNeeds& needs) {
+  if (needs.questions()) return OfCaptions(source, Answers::kFirst);
+  return OfCaptions(source, needs.has_job() ? Answers::kUnread : Answers::kLast);
+}
+
+Column Column::OfFrameCaptions() { return {"", "", {{"steps", 1}, {"frame_captions", 1}}}; }
+
+// Hugging Face's folders name each file in a column that ends in file_name.
+Column Column::OfTrack(const v1::Source& source, std::string_view track) {
+  std::vector<Name> names{{std::string(track), 1},
+                          {absl::StrCat(track, "_path"), 2},
+                          {absl::StrCat(track, "_file_name"), 2}};
+  if (track == spec::kSourceTrack) {
+    names.insert(names.end(), {{"input_video_bytes", 3}, {"input_image_bytes", 2}});
+  }
+  return {absl::StrCat("columns.", track), spec::ChosenColumn(source, track), std::move(names)};
 }
 
 Column::Column(std::string_view key, const std::string& chosen, std::vector<Name> usual)
@@ -93,7 +123,8 @@ absl::StatusOr<const Cell*> Column::Find(const Row& row) {
   if (rival->name == best->name) {
     return Invalid("two columns are named '", Printable(best->name), "'; rename one");
   }
-  return Invalid("either '", best->name, "' or '", rival->name, "' could be meant; set ", key_);
+  return Invalid("either '", best->name, "' or '", rival->name, "' could be meant; ",
+                 key_.empty() ? "remove one" : "set " + key_);
 }
 
 std::string Column::Missing(std::string_view present) const {

@@ -14,6 +14,8 @@
 #include "worker/dataset/sources/file_kind.h"
 #include "worker/dataset/sources/input_file.h"
 #include "worker/dataset/sources/lists.h"
+#include "worker/dataset/sources/strips.h"
+#include "worker/media/location_kinds.h"
 
 namespace vtrain::dataset {
 namespace {
@@ -49,13 +51,24 @@ std::string LoneSidecar(std::string_view stem) {
   return Exists(sidecar) ? sidecar : "";
 }
 
+std::string NameOfFolder(const fs::path& folder, const std::string& prefix) {
+  return prefix.empty() ? folder.filename().string() : prefix.substr(0, prefix.size() - 1);
+}
+
+bool HasAnnotations(const fs::path& folder) {
+  using Kind = media::Location::Kind;
+  return IsFolder(media::AnnotationsOf(Kind::kSkeletons)->In(folder)) ||
+         IsFolder(media::AnnotationsOf(Kind::kLabelledMasks)->In(folder));
+}
+
 class Walk {
  public:
-  Walk(v1::Layout layout, Notes& notes) : layout_(layout), notes_(notes) {}
+  Walk(v1::Layout layout, bool annotated, Notes& notes)
+      : layout_(layout), annotated_(annotated), notes_(notes) {}
 
   absl::StatusOr<std::vector<Part>> Run(const fs::path& root) {
     const fs::path folder = root.has_filename() ? root : root.parent_path();
-    const bool frames = layout_ == v1::LAYOUT_FRAMES;
+    const bool frames = reads_frames();
     VT_RETURN_IF_ERROR(Visit(folder, "", frames ? LoneSidecar(folder.native()) : ""));
     // A Hugging Face dataset is Parquet files and nothing else. Beside media, they describe it.
     if (parts_.empty() && automatic()) {
@@ -106,7 +119,8 @@ class Walk {
     std::map<std::string_view, File> files_;
   };
 
-  bool automatic() const { return layout_ != v1::LAYOUT_TREE && layout_ != v1::LAYOUT_FRAMES; }
+  bool automatic() const { return layout_ <= v1::LAYOUT_AUTO; }
+  bool reads_frames() const { return layout_ == v1::LAYOUT_FRAMES || layout_ == v1::LAYOUT_DISCO; }
 
   // Follows links, each folder once. Hidden names, such as macOS's ._ files, are not data.
   absl::Status Visit(const fs::path& folder, const std::string& prefix,
@@ -122,6 +136,11 @@ class Walk {
         return absl::OkStatus();
       }
     }
+    if (annotated_ && HasAnnotations(folder)) {
+      parts_.push_back(
+          {Part::Kind::kAnnotatedFrames, folder, NameOfFolder(folder, prefix), sidecar});
+      return absl::OkStatus();
+    }
     VT_ASSIGN_OR_RETURN(const std::vector<fs::path> entries, ListFolder(folder));
     Sidecars sidecars(entries);
     bool any_image = false;
@@ -131,7 +150,7 @@ class Walk {
       if (base.starts_with('.') || base == "lost+found") continue;
       const std::string name = prefix + base;
       const FileKind kind = KindOf(base);
-      const bool frames = layout_ == v1::LAYOUT_FRAMES;
+      const bool frames = reads_frames();
       if (IsFolder(entry)) {
         VT_RETURN_IF_ERROR(
             Visit(entry, name + "/", frames ? sidecars.Take(base, name, notes_) : ""));
@@ -156,16 +175,15 @@ class Walk {
 
   void OnFirstImage(const fs::path& image, const std::string& prefix, const std::string& sidecar) {
     const fs::path folder = image.parent_path();
-    if (layout_ == v1::LAYOUT_FRAMES) {
-      const std::string name =
-          prefix.empty() ? folder.filename().string() : prefix.substr(0, prefix.size() - 1);
-      parts_.push_back({Part::Kind::kFrames, folder, name, sidecar});
+    if (reads_frames()) {
+      parts_.push_back({Part::Kind::kFrames, folder, NameOfFolder(folder, prefix), sidecar});
     } else if (automatic() && std::exchange(first_image_, image.filename()) == image.filename()) {
       notes_.Add("read as single images; if they are frames, set layout: frames", prefix);
     }
   }
 
   v1::Layout layout_;
+  bool annotated_;  // Whether it looks for DisCo's folders.
   Notes& notes_;
   std::set<fs::path> seen_;
   std::vector<Part> parts_;
@@ -175,6 +193,8 @@ class Walk {
 
 absl::StatusOr<Part> DiscoverFile(const std::string& path) {
   const std::string name(BaseName(path));
+  if (name.ends_with(".yaml") || name.ends_with(".yml"))
+    return Part{Part::Kind::kDiscoTables, path, name};
   switch (KindOf(path)) {
     case FileKind::kCsv:
     case FileKind::kJson:
@@ -197,9 +217,19 @@ absl::StatusOr<Part> DiscoverFile(const std::string& path) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Part>> Discover(const v1::Source& source, Notes& notes) {
+absl::StatusOr<std::vector<Part>> Discover(const v1::Source& source, const spec::SampleNeeds& needs,
+                                           Notes& notes) {
   if (!Exists(source.path())) return Invalid(source.path(), " does not exist");
-  if (IsFolder(source.path())) return Walk(source.layout(), notes).Run(source.path());
+  if (IsFolder(source.path())) {
+    const bool automatic = source.layout() <= v1::LAYOUT_AUTO;
+    if (source.layout() == v1::LAYOUT_STRIPS ||
+        (automatic && (needs.frame_captions() || !needs.has_job()) && HasStrips(source.path()))) {
+      return std::vector{Part{Part::Kind::kStrips, source.path()}};
+    }
+    const bool annotated =
+        source.layout() == v1::LAYOUT_DISCO || (automatic && needs.MayRead(spec::kMaskTrack));
+    return Walk(source.layout(), annotated, notes).Run(source.path());
+  }
   VT_ASSIGN_OR_RETURN(Part part, DiscoverFile(source.path()));
   return std::vector{std::move(part)};
 }

@@ -6,6 +6,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "common/spec_tracks.h"
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/dataset/sources/notes.h"
 
@@ -13,7 +14,7 @@ namespace vtrain::dataset {
 
 // A file or folder that gives samples.
 struct Part {
-  enum class Kind { kMedia, kFrames, kTar, kTable, kList };
+  enum class Kind { kMedia, kFrames, kAnnotatedFrames, kTar, kTable, kList, kDiscoTables, kStrips };
 
   Kind kind;
   std::string path;
@@ -21,6 +22,8 @@ struct Part {
   std::string sidecar;  // The file that holds its caption, if any.
 };
 
-absl::StatusOr<std::vector<Part>> Discover(const v1::Source& source, Notes& notes);
+// DisCo's and ShowHowTo's folders are recognised only for jobs that can use them.
+absl::StatusOr<std::vector<Part>> Discover(const v1::Source& source, const spec::SampleNeeds& needs,
+                                           Notes& notes);
 
 }  // namespace vtrain::dataset

@@ -12,6 +12,16 @@ namespace {
 
 constexpr int64_t kSuspiciousRepeats = 1000;
 
+void KeepTracksThatAreRead(const spec::SampleNeeds& needs, Sample& sample) {
+  const bool has_reference = sample.track(spec::kReferenceTrack) != nullptr;
+  std::erase_if(sample.tracks, [&](const Track& track) {
+    return needs.Use(track.name, has_reference) == spec::TrackUse::kUnread;
+  });
+  std::ranges::sort(sample.tracks, {}, [](const Track& track) {
+    return std::ranges::find(spec::kTracks, track.name);
+  });
+}
+
 }  // namespace
 
 absl::Status Listing::Add(Sample sample, std::string_view problem) {
@@ -20,6 +30,7 @@ absl::Status Listing::Add(Sample sample, std::string_view problem) {
   if (std::ranges::any_of(sample.name, [](unsigned char c) { return c >= 0x80; })) {
     sample.name = ValidUtf8(sample.name);
   }
+  if (!sample.tracks.empty()) KeepTracksThatAreRead(needs, sample);
   if (!problem.empty()) return listener_.on_sample(std::move(sample), Printable(problem));
 
   const size_t hash = std::hash<std::string>()(sample.name);
@@ -48,8 +59,11 @@ void Listing::WatchCaption(const std::string& caption) {
 }
 
 media::Location Listing::FrameFolder(std::string path) {
+  return Sequence({.kind = media::Location::Kind::kFrameFolder, .path = std::move(path)});
+}
+
+media::Location Listing::Sequence(media::Location location) {
   used_frames_fps = true;
-  media::Location location{.kind = media::Location::Kind::kFrameFolder, .path = std::move(path)};
   if (source.has_frames_fps()) location.frames_fps = source.frames_fps();
   return location;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,20 +17,25 @@ namespace vtrain::dataset {
 // One pass over a source. It hands samples to the listener, and watches them in constant memory.
 class Listing {
  public:
-  Listing(const v1::Source& listed, const Listener& listener)
-      : source(listed), listener_(listener) {}
+  Listing(const v1::Source& listed, const Listener& listener, const spec::SampleNeeds& wanted)
+      : source(listed), needs(wanted), listener_(listener) {}
 
+  // Of the sample's tracks, it keeps those that the job reads.
   absl::Status Add(Sample sample, std::string_view problem = "");
   int64_t samples() const { return samples_; }
   media::Location FrameFolder(std::string path);
+  // Gives separate pictures the source's rate.
+  media::Location Sequence(media::Location location);
   void SendNotes();
 
   const v1::Source& source;
+  const spec::SampleNeeds needs;
   Notes notes;
   // Which of the source's keys have had an effect.
   bool used_base = false;
   bool used_caption_column = false;
   bool used_frames_fps = false;
+  std::set<std::string_view> used_columns;  // By their keys.
 
  private:
   static constexpr size_t kNameSlots = 1 << 17;

@@ -15,6 +15,7 @@
 #include "worker/dataset/sources/json.h"
 #include "worker/dataset/sources/lists.h"
 #include "worker/dataset/sources/parquet.h"
+#include "worker/dataset/sources/row_parts.h"
 #include "worker/dataset/sources/tar.h"
 
 namespace vtrain::dataset {
@@ -69,6 +70,7 @@ class Manifest {
     if (first_columns_.empty() || captions_.seen()) return absl::OkStatus();
     const std::string missing = captions_.Missing(first_columns_);
     if (!source_.caption_column().empty()) return Invalid(path_, ": ", missing);
+    if (parts_.saw_frame_captions() || listing_.needs.ignores_captions()) return absl::OkStatus();
     listing_.notes.Add("no captions", absl::StrCat(name_, " (", missing, ")"));
     return absl::OkStatus();
   }
@@ -101,16 +103,14 @@ class Manifest {
 
   absl::Status Add(const Row& row) {
     Sample sample;
-    const absl::StatusOr<const Cell*> media = Interpret(row, sample);
+    absl::Status problem;
+    const absl::StatusOr<const Cell*> media = Interpret(row, sample, problem);
     if (!media.ok()) return About(Place(path_, row), media.status());
     const Cell* cell = *media;
     if (cell != nullptr && cell->kind == Cell::Kind::kBytes) {
-      sample.media = {.kind = media::Location::Kind::kTableCell,
-                      .path = path_,
-                      .offset = row.number - 1,
-                      .column = cell->text};
+      sample.media = PlaceOfBytes(row, *cell);
       sample.name = Place(name_, row);
-      return listing_.Add(std::move(sample));
+      return listing_.Add(std::move(sample), problem.message());
     }
     const bool is_text = cell != nullptr && cell->kind == Cell::Kind::kText;
     const std::string_view written = is_text ? Trim(cell->text) : "";
@@ -130,11 +130,36 @@ class Manifest {
       return absl::OkStatus();
     }
     VT_RETURN_IF_ERROR(Locate(path, row, sample));
-    return listing_.Add(std::move(sample));
+    return listing_.Add(std::move(sample), problem.message());
   }
 
-  // Gives the sample its captions and fields, and returns the cell of its media, if any.
-  absl::StatusOr<const Cell*> Interpret(const Row& row, Sample& sample) {
+  media::Location PlaceOfBytes(const Row& row, const Cell& cell) const {
+    return {.kind = media::Location::Kind::kTableCell,
+            .path = path_,
+            .offset = row.number - 1,
+            .column = cell.text};
+  }
+
+  // A table that also has a usual column is Lance's only to jobs that may train on its tasks.
+  bool IsLances(const Row& first) const {
+    if (kind_ != FileKind::kParquet || !source_.media_column().empty()) return false;
+    const Column lances = Column::OfLanceMedia();
+    bool usual = false, named = false, filled = false;
+    for (const Cell& cell : first.cells) {
+      usual |= media_.Matches(cell.name);
+      named |= lances.Matches(cell.name);
+      filled |= lances.Matches(cell.name) && cell.kind == Cell::Kind::kBytes;
+    }
+    return usual ? filled && (listing_.needs.questions() || !listing_.needs.has_job()) : named;
+  }
+
+  // Gives the sample its captions, tracks and fields, and returns the cell of its media, if any.
+  // `problem` spoils only this sample.
+  absl::StatusOr<const Cell*> Interpret(const Row& row, Sample& sample, absl::Status& problem) {
+    if (first_columns_.empty() && IsLances(row)) {
+      media_ = Column::OfLanceMedia();
+      captions_ = Column::OfCaptions(source_, Column::Answers::kFirst);
+    }
     VT_ASSIGN_OR_RETURN(const Cell* media, media_.Find(row));
     VT_ASSIGN_OR_RETURN(const Cell* caption, captions_.Find(row));
     if (first_columns_.empty()) {
@@ -146,7 +171,50 @@ class Manifest {
       }
     }
     VT_RETURN_IF_ERROR(FillSample(row, media, caption, sample));
+    problem = parts_.TakeTexts(row, caption, sample);
+    VT_ASSIGN_OR_RETURN(const auto tracks, parts_.FindTracks(row, media, caption));
+    for (const RowParts::TrackCell& track : tracks) problem.Update(AddTrack(row, track, sample));
     return media;
+  }
+
+  absl::Status AddTrack(const Row& row, const RowParts::TrackCell& found, Sample& sample) {
+    const Cell& cell = found.cell;
+    Track track{.name = std::string(found.track)};
+    if (cell.kind == Cell::Kind::kBytes) {
+      track.media = PlaceOfBytes(row, cell);
+      sample.tracks.push_back(std::move(track));
+      return absl::OkStatus();
+    }
+    const std::string_view written = cell.kind == Cell::Kind::kText ? Trim(cell.text) : "";
+    const std::string_view flaw = written.empty() ? "the cell holds no path" : Flaw(written);
+    const std::string path = Tidy(written);
+    track.media.path = path.starts_with('/') ? path : absl::StrCat(base_, path);
+    const bool is_file = IsMedia(KindOf(path));
+    const bool is_folder = flaw.empty() && !is_file && IsFolder(track.media.path);
+    // A folder that holds the sample is more likely the name of where it came from.
+    if (found.by_guess && (!flaw.empty() || !(is_file || (is_folder && !Holds(path, row))))) {
+      if (listing_.needs.has_job()) {
+        listing_.notes.Add(absl::StrCat("'", cell.name, "' names no media, so it is only a field"),
+                           Place(name_, row));
+      }
+      return absl::OkStatus();
+    }
+    if (!flaw.empty()) return Invalid("its ", track.name, ": ", flaw, " (", Place(path_, row), ")");
+    listing_.used_base |= !path.starts_with('/');
+    if (is_folder) track.media.kind = media::Location::Kind::kFrameFolder;
+    // The other tracks have their sample's rate, or none.
+    if (is_folder && track.name == spec::kSourceTrack) {
+      track.media = listing_.FrameFolder(track.media.path);
+    }
+    RemoveField(cell.name, sample);
+    sample.tracks.push_back(std::move(track));
+    return absl::OkStatus();
+  }
+
+  // Whether the row's media lies below the folder.
+  bool Holds(const std::string& folder, const Row& row) {
+    const Cell* media = media_.Find(row).value_or(nullptr);
+    return media != nullptr && Tidy(Trim(media->text)).starts_with(folder + "/");
   }
 
   absl::Status Locate(const std::string& path, const Row& row, Sample& sample) {
@@ -180,7 +248,8 @@ class Manifest {
                                 : std::string(std::filesystem::path(source_.base()) / "");
   const std::string base_name_ = source_.base().empty() ? FolderOf(name_) : "";
   Column media_ = Column::OfMedia(source_);
-  Column captions_ = Column::OfCaptions(source_);
+  Column captions_ = Column::OfCaptions(source_, listing_.needs);
+  RowParts parts_{listing_};
   std::string first_columns_;
   std::multimap<std::string, media::Location> in_tars_;
 };

@@ -6,6 +6,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "common/spec_tracks.h"
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/dataset/sample.h"
 
@@ -22,7 +23,8 @@ struct Listener {
 // The order is the same every time, and memory does not grow with the number of rows. What could
 // be read in two ways is an error that gives the file, the line and the cause, and so is a source
 // without any sample.
-absl::Status ListSamples(const v1::Source& source, const Listener& listener);
+absl::Status ListSamples(const v1::Source& source, const Listener& listener,
+                         const spec::SampleNeeds& needs = {});
 
 // The bytes of a media::Location of kind kTableCell.
 absl::StatusOr<std::string> ReadTableCell(const media::Location& location);

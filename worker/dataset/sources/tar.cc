@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <utility>
 
 #include <absl/strings/strip.h>
 #include <archive.h>
@@ -14,6 +15,7 @@
 #include "worker/dataset/sources/file_kind.h"
 #include "worker/dataset/sources/input_file.h"
 #include "worker/dataset/sources/json.h"
+#include "worker/dataset/sources/row_parts.h"
 
 namespace vtrain::dataset {
 namespace {
@@ -77,6 +79,13 @@ media::Location Locate(const InputFile& file, const Member& member) {
           .size = member.size};
 }
 
+// As KEY.pose.mp4.
+struct TrackMember {
+  std::string_view track;
+  std::string_view stem;  // Of the media that it belongs to.
+  const Member* member;
+};
+
 // The members that share a key.
 struct Group {
   // With dots in names, as in "take 2.0.mp4" and "take 2.1.mp4", one key covers several samples.
@@ -89,12 +98,32 @@ struct Group {
 
   std::vector<const Member*> videos;
   std::vector<const Member*> images;
+  std::vector<TrackMember> tracks;
   std::map<std::pair<std::string_view, FileKind>, const Member*> others;  // By stem.
 };
 
 class Shard {
  public:
-  Shard(const InputFile& file, Listing& listing) : file_(file), listing_(listing) {}
+  Shard(const InputFile& file, Listing& listing) : file_(file), listing_(listing) {
+    if (!listing.needs.knows_tracks()) return;
+    for (const std::string_view track : spec::kTracks) {
+      const std::string chosen = spec::ChosenColumn(listing.source, track);
+      track_by_ending_[ColumnName(chosen.empty() ? track : chosen)] = track;
+    }
+  }
+
+  void AddMedia(const Member& member, Group& group) {
+    const std::string_view stem = Stem(member.name);
+    const auto track = stem.size() > member.key().size()
+                           ? track_by_ending_.find(ColumnName(stem.substr(Stem(stem).size() + 1)))
+                           : track_by_ending_.end();
+    if (track == track_by_ending_.end()) {
+      (member.kind == FileKind::kVideo ? group.videos : group.images).push_back(&member);
+    } else {
+      listing_.used_columns.insert(track->second);
+      group.tracks.push_back({track->second, Stem(stem), &member});
+    }
+  }
 
   absl::Status Describe(const Group& group, const Member& media, Sample& sample) {
     if (!media.whole) return Invalid("it is stored as a link or with holes; ", kRepack);
@@ -120,11 +149,32 @@ class Shard {
       VT_ASSIGN_OR_RETURN(caption, captions_.Find(row));
       listing_.used_caption_column |= captions_.seen();
     }
-    return FillSample(row, nullptr, caption, sample);
+    VT_RETURN_IF_ERROR(FillSample(row, nullptr, caption, sample));
+    VT_RETURN_IF_ERROR(parts_.TakeTexts(row, caption, sample));
+    return AddTracks(group, media, sample);
   }
 
  private:
   static constexpr const char* kRepack = "pack it with tar --dereference --hard-dereference";
+
+  // As with captions, a track with the media's whole name comes before one with the bare key.
+  absl::Status AddTracks(const Group& group, const Member& media, Sample& sample) const {
+    for (const std::string_view stem : {Stem(media.name), media.key()}) {
+      const size_t closer = sample.tracks.size();
+      for (const auto& [track, its_stem, member] : group.tracks) {
+        if (its_stem != stem || !listing_.needs.MayRead(track)) continue;
+        if (const Track* rival = sample.track(track)) {
+          if (rival < sample.tracks.data() + closer) continue;
+          return Invalid("it has more than one ", track, ", such as ", member->name);
+        }
+        if (!member->whole) {
+          return Invalid("its ", track, " is stored as a link or with holes; ", kRepack);
+        }
+        sample.tracks.push_back({.name = std::string(track), .media = Locate(file_, *member)});
+      }
+    }
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<TextReader> Read(const Member& member) {
     std::string name = absl::StrCat(file_.path, "/", member.name);
@@ -142,8 +192,20 @@ class Shard {
 
   const InputFile& file_;
   Listing& listing_;
-  Column captions_ = Column::OfCaptions(listing_.source);
+  Column captions_ = Column::OfCaptions(listing_.source, listing_.needs);
+  RowParts parts_{listing_};
+  std::map<std::string, std::string_view> track_by_ending_;
 };
+
+// Without media, the members that are named as tracks are all that the key has. A job must not
+// train on them, and so gets them with a problem.
+std::string AdoptTracks(const spec::SampleNeeds& needs, Group& group) {
+  if (!group.videos.empty() || !group.images.empty()) return "";
+  for (const TrackMember& track : std::exchange(group.tracks, {})) {
+    group.videos.push_back(track.member);
+  }
+  return needs.has_job() ? "it is named as a track, but its key has no video or image" : "";
+}
 
 }  // namespace
 
@@ -152,16 +214,17 @@ absl::Status ListTar(const std::string& path, const std::string& name, Listing& 
   VT_ASSIGN_OR_RETURN(const std::vector<Member> members, ReadMembers(file));
   // A key's members need not be neighbours: `tar` packs a folder in any order.
   std::map<std::string_view, Group> groups;
+  Shard shard(file, listing);
   for (const Member& member : members) {
     Group& group = groups[member.key()];
     if (IsMedia(member.kind)) {
-      (member.kind == FileKind::kVideo ? group.videos : group.images).push_back(&member);
+      shard.AddMedia(member, group);
     } else if (member.kind == FileKind::kText || member.kind == FileKind::kJson) {
       group.others[{Stem(member.name), member.kind}] = &member;
     }
   }
-  Shard shard(file, listing);
-  for (const auto& [key, group] : groups) {
+  for (auto& [key, group] : groups) {
+    const std::string orphaned = AdoptTracks(listing.needs, group);
     if (!group.videos.empty() && !group.images.empty()) {
       listing.notes.Add("an image with the key of a video is not used",
                         absl::StrCat(name, "/", group.images.front()->name));
@@ -174,7 +237,8 @@ absl::Status ListTar(const std::string& path, const std::string& name, Listing& 
                           sample.name);
       }
       const absl::Status described = shard.Describe(group, *member, sample);
-      VT_RETURN_IF_ERROR(listing.Add(std::move(sample), described.message()));
+      VT_RETURN_IF_ERROR(
+          listing.Add(std::move(sample), orphaned.empty() ? described.message() : orphaned));
     }
   }
   return absl::OkStatus();

@@ -130,7 +130,7 @@ TEST_F(CatalogTest, RefusesDamageAndNewerVersions) {
   EXPECT_TRUE(FailsWith(Parse(text + "{}"), "more follows"));
   EXPECT_TRUE(FailsWith(Parse(R"({"format_version":2,"videos":[{"frames":1}]})"), "its path"));
   EXPECT_TRUE(FailsWith(Parse(R"({"x":)" + std::string(100'000, '[')), "too deeply"));
-  EXPECT_TRUE(FailsWith(Parse(R"({"format_version":3,"videos":7})"), "a newer vtrain wrote it"));
+  EXPECT_TRUE(FailsWith(Parse(R"({"format_version":4,"videos":7})"), "a newer vtrain wrote it"));
 }
 
 }  // namespace

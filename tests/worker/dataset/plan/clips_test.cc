@@ -72,7 +72,8 @@ TEST(Evaluation, IsCentredAtTheSmallestStrideAndFullLength) {
   const Plan plan(With("frame_stride: 2, max_frame_stride: 4, crop: random, min_frames: 5"),
                   {Video(16), Video(35)});
   const auto at = [](int64_t start) {
-    return FieldsAre(1, FieldsAre(start, 9, 2, Rational{}, FieldsAre(32, 48), 0.5F, 0.5F));
+    return FieldsAre(1, FieldsAre(start, 9, 2, Rational{}, FieldsAre(32, 48), 0.5F, 0.5F, 1), -1,
+                     _);
   };
   EXPECT_THAT(PlanEvaluation(plan.spec, plan.items), ElementsAre(at(0), at(18)));
   EXPECT_EQ(WhyUnusable(plan.spec, Video(16), false), "");

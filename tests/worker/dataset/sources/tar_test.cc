@@ -37,6 +37,15 @@ std::string BytesAt(const media::Location& location) {
   return Must(ReadFile(location.path)).substr(location.offset, location.size);
 }
 
+TEST_F(SourcesTest, AShardsTracksAreNoSamplesOfTheirOwn) {
+  EXPECT_THAT(
+      Must(ListFile(
+          "0.tar",
+          Tar({{"a.mask.mp4", "M"}, {"a.mp4", "V"}, {"a.pose.mp4", "P"}, {"a.txt", "one"}}))),
+      ElementsAre("0.tar/a.mp4 [one]"));
+  EXPECT_EQ(BytesAt(locations_.front()), "V");
+}
+
 TEST_F(SourcesTest, ReadsWebDatasetShards) {
   const std::string large(100'001, 'v');
   const std::string long_name = "v1.0/" + std::string(200, 'x') + "é";
