@@ -7,12 +7,6 @@
 namespace vtrain::diffusion {
 namespace {
 
-// Its inverse is the shift by `1 / shift`. This form is exact at 0 and 1.
-template <typename Time>
-Time Shifted(const Time& u, double shift) {
-  return u * shift / (u * shift + (1 - u));
-}
-
 class Euler final : public Sampler {
  public:
   explicit Euler(const SamplerOptions& options) {

@@ -7,6 +7,12 @@
 
 namespace vtrain::diffusion {
 
+// Its inverse is the shift by `1 / shift`. This form is exact at 0 and 1.
+template <typename Time>
+Time Shifted(const Time& u, double shift) {
+  return u * shift / (u * shift + (1 - u));
+}
+
 // `u` is uniform or logit-normal, and `t = shift * u / (1 + (shift - 1) * u)`. The distribution is
 // then cut to `min_time <= t <= max_time`.
 struct FlowOptions {

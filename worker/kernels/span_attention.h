@@ -21,7 +21,8 @@ struct Span {
 };
 
 // query: [N, heads, D]; key, value: [N, key_heads, D] -> [N, heads, D]. The spans' lengths add up
-// to N. Time and memory follow the samples' own lengths.
+// to N. Time and memory follow the samples' own lengths. If there are more keys and values than
+// that, the first ones are the first sample's past, which all its spans see.
 at::Tensor SpanAttention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                          std::span<const Span> spans);
 

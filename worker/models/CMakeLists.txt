@@ -1,12 +1,15 @@
 add_subdirectory(clip)
 add_subdirectory(dc_ae)
 add_subdirectory(hunyuan)
+add_subdirectory(lance)
 add_subdirectory(lpips)
 add_subdirectory(patch_gan)
+add_subdirectory(qwen_vision)
 add_subdirectory(sd_vae)
 add_subdirectory(t5)
 add_subdirectory(unet)
 add_subdirectory(wan)
 add_subdirectory(wf_vae)
-vt_library(vt_models TENSOR DEPS vt_models_clip vt_models_dc_ae vt_models_hunyuan vt_models_t5
-           vt_models_sd_vae vt_models_unet vt_models_wan vt_models_wf_vae)
+vt_library(vt_models TENSOR DEPS vt_models_clip vt_models_dc_ae vt_models_hunyuan vt_models_lance
+           vt_models_qwen_vision vt_models_sd_vae vt_models_t5 vt_models_unet vt_models_wan
+           vt_models_wf_vae)

@@ -118,4 +118,12 @@ at::Tensor Preprocessor::operator()(const at::Tensor& image) const {
       .contiguous();
 }
 
+at::Tensor Normalised(const at::Tensor& picture) {
+  std::vector<at::Tensor> colours = picture.unbind(-1);
+  for (size_t i = 0; i < colours.size(); ++i) {
+    colours[i] = (colours[i] - kPixelMean.at(i)) / kPixelDeviation.at(i);
+  }
+  return at::stack(colours, -1);
+}
+
 }  // namespace vtrain::models::clip

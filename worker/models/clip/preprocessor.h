@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -11,6 +12,13 @@ class ConfigReader;
 }  // namespace vtrain::models
 
 namespace vtrain::models::clip {
+
+// Of each colour in [0, 1], as CLIP was trained.
+inline constexpr std::array kPixelMean{0.48145466, 0.4578275, 0.40821073};
+inline constexpr std::array kPixelDeviation{0.26862954, 0.26130258, 0.27577711};
+
+// [..., 3] in [0, 1] -> by those two, on any device.
+at::Tensor Normalised(const at::Tensor& picture);
 
 // transformers' CLIPImageProcessor, for settings that give every image the same square size.
 class Preprocessor {
@@ -33,8 +41,8 @@ class Preprocessor {
   bool bicubic_ = true;
   int64_t size_ = 0;
   double scale_ = 1.0 / 255;
-  std::vector<double> mean_{0.48145466, 0.4578275, 0.40821073};
-  std::vector<double> deviation_{0.26862954, 0.26130258, 0.27577711};
+  std::vector<double> mean_{kPixelMean.begin(), kPixelMean.end()};
+  std::vector<double> deviation_{kPixelDeviation.begin(), kPixelDeviation.end()};
 };
 
 }  // namespace vtrain::models::clip

@@ -25,6 +25,7 @@ class ProjectedVision : public nn::Module {
   at::Tensor Embedding(const at::Tensor& pixels) const;
 
   int64_t width() const { return tower_.width(); }
+  int64_t tokens() const { return tower_.tokens(); }
   int64_t image_size() const { return tower_.image_size(); }
   int64_t projected_width() const { return projected_width_; }
   nlohmann::json Config() const;

@@ -25,6 +25,7 @@ class Vision : public nn::Module {
   at::Tensor HiddenStates(const at::Tensor& pixels, int64_t skipped_layers) const;
 
   int64_t width() const { return config_.layer.hidden_size; }
+  int64_t tokens() const { return config_.patches_per_side() * config_.patches_per_side() + 1; }
   int64_t image_size() const { return config_.image_size; }
   nlohmann::json Config() const { return config_.ToJson(); }
 

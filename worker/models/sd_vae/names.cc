@@ -91,6 +91,15 @@ NamedTensors ToOwnNames(const VaeConfig& config, const NamedTensors& published) 
   return tensors;
 }
 
+NamedTensors ToOlderNames(const VaeConfig& config, const NamedTensors& own) {
+  NamedTensors tensors = own;
+  for (const Spellings& layer : Layers(config)) {
+    if (layer.old.empty()) continue;
+    for (const char* end : {".weight", ".bias"}) Rename(tensors, layer.own + end, layer.old + end);
+  }
+  return tensors;
+}
+
 NamedTensors ToLdmNames(const VaeConfig& config, const NamedTensors& own) {
   NamedTensors tensors = own;
   for (const Spellings& layer : Layers(config)) {

@@ -11,6 +11,9 @@ namespace vtrain::models::sd_vae {
 // training state that LDM saves with an autoencoder is dropped.
 NamedTensors ToOwnNames(const VaeConfig& config, const NamedTensors& published);
 
+// As diffusers 0.14 has them.
+NamedTensors ToOlderNames(const VaeConfig& config, const NamedTensors& own);
+
 // Without `first_stage_model.` in front.
 NamedTensors ToLdmNames(const VaeConfig& config, const NamedTensors& own);
 

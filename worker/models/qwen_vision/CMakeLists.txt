@@ -1,0 +1,1 @@
+vt_library(vt_models_qwen_vision TENSOR DEPS vt_models_clip)
