@@ -33,7 +33,8 @@ check shellcheck shellcheck --external-sources dev .ci/run tools/*.sh deploy/*/*
 check actionlint actionlint .github/workflows/*.yml
 check "ruff check" "$PYTHON/ruff" check --quiet
 check "ruff format" "$PYTHON/ruff" format --quiet --diff
-check mypy "$PYTHON/mypy" tools tests/{bench,support} client/python/{src,hatch_build.py}
+check mypy "$PYTHON/mypy" tools tests/{bench,support} examples/*.py \
+  client/python/{src,hatch_build.py}
 check "job spec reference" diff -u docs/job-spec.md <(spec_page)
 check dashboards "$PYTHON/python" -B tools/dashboards/write.py --check
 check clang-tidy "$PYTHON/python" tools/cached_tidy.py "$BUILD" --cache "$VT_CACHE/tidy"

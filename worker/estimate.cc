@@ -11,6 +11,7 @@
 
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 
+#include "common/cancellation.h"
 #include "common/spec_combinations.h"
 #include "common/status.h"
 #include "worker/dataset/plan/planner.h"
@@ -98,10 +99,13 @@ void LimitToFreeMemory() {
 }
 
 data::Batch RandomBatch(const engine::Inputs& inputs, const dataset::BatchShape& shape) {
+  if (inputs.fullest_pack) return inputs.fullest_pack();
   data::Batch batch =
       engine::BlankBatch(inputs, shape.clips, {.frames = shape.frames, .size = shape.size});
   if (inputs.video) batch.at("video").random_(256);
-  for (const engine::Encoder& encoder : inputs.encoders) batch.at(encoder.field).normal_();
+  for (const engine::Encoder& encoder : inputs.encoders) {
+    if (batch.contains(encoder.field)) batch.at(encoder.field).normal_();
+  }
   // As a label, it is valid whether they count from 0 or from 1.
   for (const engine::Column& column : inputs.columns) batch.at(column.name).fill_(1);
   return batch;
@@ -112,7 +116,7 @@ absl::StatusOr<engine::PartWeights> InitialBuffers(engine::Recipe& recipe) {
   engine::PartWeights buffers;
   for (const engine::Part& part : recipe.Parts()) {
     if (part.buffers == nullptr || part.buffers->empty()) continue;
-    VT_ASSIGN_OR_RETURN(engine::PartWeights all, recipe.InitialWeights([] { return false; }));
+    VT_ASSIGN_OR_RETURN(engine::PartWeights all, recipe.InitialWeights(Never));
     buffers[part.name] = std::move(all[part.name]);
     std::erase_if(buffers[part.name],
                   [&](auto& one) { return !part.buffers->contains(one.first); });
@@ -175,6 +179,10 @@ absl::StatusOr<v1::MemoryEstimate> EstimateMemory(v1::JobSpec spec, bool trial) 
   estimate.set_workers(spec::WorkerCounts(spec).back());
   estimate.set_largest_shape(absl::StrCat(largest.clips, " x ", largest.frames, " frames of ",
                                           largest.size.width, "x", largest.size.height));
+  if (spec.has_unified()) {
+    estimate.set_largest_shape(
+        absl::StrCat("a pack of ", spec.unified().packing().max_tokens(), " tokens"));
+  }
   EstimateState(spec, *recipe, estimate);
   const double batch_bytes = 3 * PixelsOf(largest);
   const double allowed = (1 << 20) * static_cast<double>(spec.data().prefetch_megabytes());

@@ -6,6 +6,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include "common/spec_diffusion.h"
 #include "common/spec_loader.h"
 #include "common/spec_rules.h"
 #include "common/status.h"
@@ -31,9 +32,11 @@ absl::Status Apply(const ExportRequest& request, v1::JobSpec& spec) {
     if (!spec.diffusion().has_lora()) return Invalid("--lora-format: the run trained no LoRA");
     spec.mutable_diffusion()->mutable_lora()->mutable_formats()->Assign(
         request.lora_formats.begin(), request.lora_formats.end());
+    VT_RETURN_IF_ERROR(About("--lora-format", spec::CheckLoraFormats(spec.diffusion())));
   }
   // Then the pipeline may be gone.
   if (spec.has_diffusion()) spec.mutable_diffusion()->mutable_sampling()->clear_prompts();
+  if (spec.has_unified()) spec.mutable_unified()->mutable_sampling()->clear_prompts();
   return absl::OkStatus();
 }
 

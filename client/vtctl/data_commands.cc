@@ -26,12 +26,13 @@ namespace fs = std::filesystem;
 bool IsSpec(const fs::path& path) {
   if (IsFolder(path)) return false;
   const std::string extension = absl::AsciiStrToLower(path.extension().string());
-  if (extension == ".yaml" || extension == ".yml") return true;
-  if (extension != ".json" && !extension.empty()) return false;
+  const bool yaml = extension == ".yaml" || extension == ".yml";
+  if (!yaml && extension != ".json" && !extension.empty()) return false;
   // A pipe can be read only once, and no dataset comes through one.
   if (std::error_code error; fs::is_fifo(path, error)) return true;
   const absl::StatusOr<YAML::Node> root = ReadYaml(path);
-  if (!root.ok() || !root->IsMap()) return false;
+  if (!root.ok() || !root->IsMap()) return yaml;
+  if (yaml) return !(*root)["img"];  // As DisCo's lists of TSV files have.
   const YAML::Node data = (*root)["data"], output = (*root)["output"];
   return (data && data.IsMap()) || (output && output.IsScalar());
 }

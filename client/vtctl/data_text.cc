@@ -1,6 +1,7 @@
 #include "client/vtctl/data_text.h"
 
 #include <cmath>
+#include <map>
 #include <vector>
 
 #include <absl/strings/str_cat.h>
@@ -39,6 +40,11 @@ std::string SummaryText(const v1::DataSummary& summary) {
   if (others > 0) sizes.push_back(absl::StrCat("others (", others, ")"));
   absl::StrAppend(&text, "  Sizes       ", absl::StrJoin(sizes, ", "), "\n");
   absl::StrAppend(&text, "  Captioned   ", summary.captioned(), "\n");
+  if (const std::map<std::string, int> tracks(summary.tracks().begin(), summary.tracks().end());
+      !tracks.empty()) {
+    absl::StrAppend(&text, "  Tracks      ",
+                    absl::StrJoin(tracks, "), ", absl::PairFormatter(" (")), ")\n");
+  }
   if (summary.validation() > 0)
     absl::StrAppend(&text, "  Validation  ", summary.validation(), "\n");
   return text;
@@ -87,8 +93,10 @@ std::string PlanText(const v1::EpochPlan& plan, const Screen& screen) {
     clips += bucket.clips();
   }
   const double steps = std::round(plan.steps_per_epoch() * 100) / 100;
-  return absl::StrCat(text, "\n", table.Text(screen), "\nAn epoch has ", Counted(clips, "clip"),
-                      " in ", ShortestDecimal(steps), steps == 1 ? " step.\n" : " steps.\n");
+  absl::StrAppend(&text, "\n", table.Text(screen), "\nAn epoch has ", Counted(clips, "clip"));
+  // Packs depend on the tokeniser, which only a worker reads.
+  if (plan.steps_per_epoch() == 0) return text + ".\n";
+  return absl::StrCat(text, " in ", ShortestDecimal(steps), steps == 1 ? " step.\n" : " steps.\n");
 }
 
 }  // namespace

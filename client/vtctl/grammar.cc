@@ -194,7 +194,7 @@ void AddResultVerbs(const Verbs& verbs, Arguments& arguments) {
   exporting
       .add_option("--lora-format", arguments.lora_formats, "In place of the run's; may be repeated")
       ->allow_extra_args(false)
-      ->check(CLI::IsMember({"comfyui", "diffusers", "kohya", "merged"}));
+      ->check(CLI::IsMember({"comfyui", "diffusers", "kohya", "merged", "peft"}));
 }
 
 void AddSettingsVerbs(const Verbs& verbs, Grammar& grammar) {

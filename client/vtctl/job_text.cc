@@ -47,6 +47,24 @@ std::string WorkersText(const v1::Resources& resources) {
   return absl::StrCat(resources.min_workers(), " to ", resources.workers());
 }
 
+std::string_view KindOfSample(std::string_view path) {
+  if (path.ends_with(".txt")) return "Caption";
+  return path.ends_with(".png") ? "Picture" : "Video";
+}
+
+// Of those that were generated, such as "2 sample videos, 1 sample caption".
+std::string CountSamples(const v1::EvaluationCompleted& evaluation) {
+  std::vector<std::string> counts;
+  for (const std::string_view kind : {"Video", "Picture", "Caption"}) {
+    const auto count =
+        std::ranges::count_if(evaluation.sample_paths(), [&](const std::string& path) {
+          return KindOfSample(path) == kind && !path.ends_with("-videos.png");
+        });
+    if (count > 0) counts.push_back(Counted(count, "sample " + absl::AsciiStrToLower(kind)));
+  }
+  return counts.empty() ? "no samples" : absl::StrJoin(counts, ", ");
+}
+
 std::string RanksTable(const v1::Job& job, const Screen& screen) {
   Table table({"RANK", "PID", "ACTIVITY", "STEP", "COMPUTE/STEP", "DATA-WAIT/STEP"});
   for (const v1::RankStatus& rank : job.ranks()) {
@@ -88,6 +106,7 @@ std::string ScoresText(const v1::EvaluationCompleted& evaluation) {
   std::vector<std::string> scores;
   for (const auto& [name, value] :
        std::map<std::string, double>(evaluation.metrics().begin(), evaluation.metrics().end())) {
+    if (name.starts_with("train/")) continue;
     if (name == "val/psnr") {
       scores.push_back(absl::StrFormat("PSNR %.2f dB", value));
     } else {
@@ -95,10 +114,7 @@ std::string ScoresText(const v1::EvaluationCompleted& evaluation) {
           absl::StrFormat("%s %.3f", name == "val/ssim" ? "SSIM" : Printable(name), value));
     }
   }
-  if (scores.empty()) {
-    const auto is_video = [](const std::string& path) { return path.ends_with(".mp4"); };
-    return Counted(std::ranges::count_if(evaluation.sample_paths(), is_video), "sample video");
-  }
+  if (scores.empty()) return CountSamples(evaluation);
   return absl::StrCat(absl::StrJoin(scores, ", "), " on ",
                       Counted(evaluation.clips(), "held-out clip"));
 }
@@ -112,7 +128,7 @@ std::string JobResults(const v1::Job& job) {
   }
   text += Row("Model", job.model_path());
   for (const std::string& path : job.last_evaluation().sample_paths()) {
-    text += Row(path.ends_with(".png") ? "Picture" : "Video", path);
+    text += Row(KindOfSample(path), path);
   }
   return text;
 }

@@ -1,11 +1,14 @@
 // `vtctl sample`: its flags and its report. vt-worker does the work.
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include <absl/strings/str_join.h>
+
 #include "client/vtctl/data_program.h"
+#include "client/vtctl/prompt_flags.h"
 #include "client/vtctl/verbs.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "vtrain/v1/sampling.pb.h"
 
@@ -14,24 +17,27 @@ namespace {
 
 struct Flags {
   v1::SamplingRequest request;
-  std::vector<std::string> prompts;
-  std::string image;
-  uint32_t seed = 0;
+  PromptFlags prompts;
 };
 
+std::string Subject(const v1::Prompt& prompt) {
+  if (!prompt.steps().empty()) return absl::StrJoin(prompt.steps(), " | ");
+  return prompt.text().empty() ? prompt.pose() : prompt.text();
+}
+
 absl::Status Sample(const Arguments& arguments, Flags& flags) {
-  for (const std::string& text : flags.prompts) {
-    v1::Prompt& prompt = *flags.request.mutable_sampling()->add_prompts();
-    prompt.set_text(ValidUtf8(text));
-    prompt.set_seed(flags.seed);
-    if (!flags.image.empty())
-      prompt.set_image(ValidUtf8(std::filesystem::absolute(flags.image).string()));
-  }
+  VT_ASSIGN_OR_RETURN(const std::vector<v1::Prompt> prompts, flags.prompts.Prompts());
+  flags.request.mutable_sampling()->mutable_prompts()->Assign(prompts.begin(), prompts.end());
   v1::Samples samples;
   return RunProgram("vt-worker", {"sample"}, flags.request, samples, [&] {
     std::string text;
     for (const v1::SampledVideo& video : samples.videos()) {
-      absl::StrAppend(&text, Printable(video.path()), "  ", Printable(video.prompt().text()), "\n");
+      absl::StrAppend(&text, Printable(video.path()), "  ", Printable(Subject(video.prompt())),
+                      "\n");
+    }
+    for (const v1::SampledCaption& caption : samples.captions()) {
+      absl::StrAppend(&text, Printable(caption.prompt().source()), "  ", Printable(caption.text()),
+                      "\n");
     }
     return Print(arguments, samples, text);
   });
@@ -56,13 +62,16 @@ void AddSettings(CLI::App& verb, v1::Sampling& sampling) {
 
 void AddSampleVerb(const Verbs& verbs) {
   const auto flags = std::make_shared<Flags>();
-  CLI::App& verb =
-      verbs.Add({"sample",
-                 "Generate videos on this machine; what is left out is as in the run's spec",
-                 {"runs/my-lora --prompt 'a red fox in snow' --seed 7",
-                  "runs/my-lora/checkpoints/step-00000500 -o early",
-                  "runs/my-i2v --prompt 'it turns its head' --image fox.png --frames 33"}},
-                Locally([flags](const Arguments& arguments) { return Sample(arguments, *flags); }));
+  CLI::App& verb = verbs.Add(
+      {"sample",
+       "Generate videos or captions on this machine; what is left out is as in the run's spec",
+       {"runs/my-lora --prompt 'a red fox in snow' --seed 7",
+        "runs/my-lora/checkpoints/step-00000500 -o early",
+        "runs/my-i2v --prompt 'it turns its head' --image fox.png --frames 33",
+        "runs/disco --image me.png --mask me-mask.png --pose dance.mp4",
+        "runs/how-to --image kitchen.jpg --step 'crack an egg' --step 'whisk it'",
+        "runs/lance --source clip.mp4"}},
+      Locally([flags](const Arguments& arguments) { return Sample(arguments, *flags); }));
   v1::SamplingRequest& request = flags->request;
   verb.add_option("CHECKPOINT", *request.mutable_source(), "A checkpoint, or a run for its newest")
       ->type_name(kFileType)
@@ -71,12 +80,7 @@ void AddSampleVerb(const Verbs& verbs) {
   verb.add_option("-o,--output", *request.mutable_output(), "The folder; no file in it is replaced")
       ->type_name(kFileType)
       ->capture_default_str();
-  CLI::Option* prompt =
-      verb.add_option("--prompt", flags->prompts, "One video for each")->allow_extra_args(false);
-  verb.add_option("--seed", flags->seed, "Of each --prompt")->needs(prompt);
-  verb.add_option("--image", flags->image, "Their first frame, for image-to-video")
-      ->type_name(kFileType)
-      ->needs(prompt);
+  flags->prompts.AddTo(verb);
   verb.add_option_function<std::string>(
       "--negative-prompt",
       [&request](const std::string& text) { request.set_negative_prompt(ValidUtf8(text)); },

@@ -100,6 +100,48 @@ checkpoint:
   every: 250
 )";
 
+constexpr std::string_view kUnified =
+    R"(# Fine-tunes Lance. docs/unified.md is the guide, and docs/job-spec.md lists every key.
+# Paths are relative to this file. `--set train.steps=500` overrides a value.
+name: my-lance
+output: runs/my-lance        # Checkpoints, samples and the model. A second run resumes the first.
+resources:
+  workers: 4                 # One for each GPU. It must divide train.micro_batches.
+data:
+  train:
+    - path: clips            # a.mp4 with its caption in a.txt, a manifest, or Lance's Parquet.
+  validation_split: 0.05     # Held out, for losses that can be compared from step to step.
+unified:
+  model:
+    from: hf://bytedance-research/Lance/Lance_3B_Video  # Or a Qwen2 or Qwen2.5-VL model.
+  encoders:
+    autoencoder: {from: hf://Wan-AI/Wan2.2-TI2V-5B-Diffusers/vae}
+  tasks:                     # Each sample's is drawn by weight.
+    - {kind: text_to_video, size: 640}
+    - {kind: video_to_text, max_seconds: 2}
+  packing: {max_tokens: 36864}  # Of one micro-batch.
+  freeze: [embeddings]
+  text_weight: 0.25
+  flow: {shift: 4}
+  sampling:
+    prompts:
+      - {text: A red fox walks through snow., seed: 1}
+optimizer:
+  lr: 1e-5
+  warmup_steps: 100
+  clip_norm: 1
+train:
+  steps: 2000
+  micro_batches: 4           # Packs in one step, over all workers.
+  precision: bf16            # fp32 | bf16 | fp16
+  parallel: fsdp             # ddp | zero1 | zero2 | fsdp | hsdp
+  recompute: ["*"]           # Less memory, for about a third more time.
+eval:
+  every: 250                 # Steps between the held-out losses and samples.
+checkpoint:
+  every: 250
+)";
+
 constexpr std::string_view kExported =
     R"(# Trains a PyTorch model of your own. docs/exported.md says how to export it.
 # Paths are relative to this file. `--set train.steps=500` overrides a value.
@@ -143,8 +185,10 @@ checkpoint:
 }  // namespace
 
 const std::map<std::string, std::string_view>& SpecTemplates() {
-  static const std::map<std::string, std::string_view> templates = {
-      {"autoencoder", kAutoencoder}, {"diffusion", kDiffusion}, {"exported", kExported}};
+  static const std::map<std::string, std::string_view> templates = {{"autoencoder", kAutoencoder},
+                                                                    {"diffusion", kDiffusion},
+                                                                    {"exported", kExported},
+                                                                    {"unified", kUnified}};
   return templates;
 }
 

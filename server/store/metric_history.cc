@@ -71,7 +71,8 @@ class History {
   void Add(const std::string& name, int step, double value) {
     if (!std::isfinite(value) || (!wanted_.empty() && !wanted_.contains(name))) return;
     // Only evaluations have a step 0.
-    const int64_t steps = int64_t{step} - std::max(first_, name.starts_with("val/") ? 0 : 1) + 1;
+    const bool is_score = name.starts_with("val/") || name.starts_with("train/");
+    const int64_t steps = int64_t{step} - std::max(first_, is_score ? 0 : 1) + 1;
     const Series fresh{step, std::max<int64_t>(1, (steps + points_ - 1) / points_)};
     Series& series = series_.try_emplace(name, fresh).first->second;
     const auto range = [&](int of) { return (series.last_step - of) / series.steps_per_point; };

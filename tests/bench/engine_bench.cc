@@ -1,19 +1,16 @@
 // engine_bench memory PRESET: the tensor memory of one of four workers.
 // engine_bench save: how long a save of 1.2 GB stalls training, beside a plain copy of it.
-#include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <iostream>
 
 #include <absl/strings/str_format.h>
-#include <c10/core/CPUAllocator.h>
-#include <c10/core/impl/alloc_cpu.h>
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 
+#include "tests/bench/counting_allocator.h"
 #include "tests/support/recipe_from_file.h"
 #include "tests/support/temporary_folder.h"
 #include "worker/checkpoint/checkpoint.h"
@@ -33,23 +30,7 @@ autoencoder: {model: {architecture: wan}}
 train: {steps: 10, micro_batches: 4}
 )";
 
-struct CountingAllocator final : c10::Allocator {
-  static void Free(void* data) {
-    live -= static_cast<int64_t>(malloc_usable_size(data));
-    c10::free_cpu(data);
-  }
-  c10::DataPtr allocate(size_t bytes) override {
-    void* data = c10::alloc_cpu(bytes);
-    peak = std::max(peak.load(), live += static_cast<int64_t>(malloc_usable_size(data)));
-    return {data, data, &Free, at::Device(at::kCPU)};
-  }
-  c10::DeleterFnPtr raw_deleter() const override { return &Free; }
-  void copy_data(void* to, const void* from, size_t bytes) const override {
-    default_copy_data(to, from, bytes);
-  }
-
-  static inline std::atomic<int64_t> live = 0, peak = 0;
-};
+using test::CountingAllocator;
 
 parallel::Group Connect(const std::filesystem::path& folder, int rank, int size) {
   return parallel::Group::Connect(

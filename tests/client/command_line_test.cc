@@ -153,9 +153,11 @@ TEST_F(CommandLineTest, InitWritesASpecThatResolvesAndReplacesNone) {
   Vtctl({"init", "autoencoder", file});
   ASSERT_OK(spec::Resolve(test::Must(spec::Load(file)).spec).status());
   EXPECT_THAT(Vtctl({"init", "autoencoder", file}, 1), HasSubstr("already exists"));
-  const std::string exported = path() / "exported.yaml";
-  Vtctl({"init", "exported", exported});
-  ASSERT_OK(spec::Resolve(test::Must(spec::Load(exported)).spec).status());
+  for (const std::string recipe : {"diffusion", "exported", "unified"}) {
+    const std::string other = path() / (recipe + ".yaml");
+    Vtctl({"init", recipe, other});
+    ASSERT_OK(spec::Resolve(test::Must(spec::Load(other)).spec).status());
+  }
 }
 
 TEST_F(CommandLineTest, ContextsAreAddedUsedAndRemoved) {

@@ -33,7 +33,7 @@ TEST(ProgressView, ShowsLossThroughputAndTimeLeft) {
 }
 
 TEST(ProgressView, CountsTheVideosOfAnEvaluationWithoutScores) {
-  EXPECT_EQ(Shown(0, {R"(evaluation {step: 5 sample_paths: ["a.mp4", "b.mp4", "c.png"]})"}),
+  EXPECT_EQ(Shown(0, {R"(evaluation {step: 5 sample_paths: ["a.mp4", "b.mp4", "c-videos.png"]})"}),
             "Step 5: 2 sample videos\n");
 }
 

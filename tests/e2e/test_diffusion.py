@@ -2,13 +2,13 @@
 
 import json
 import shutil
-import signal
 
 import numpy as np
 import pytest
 import torch
 from diffusers import AutoencoderKL, WanPipeline, WanTransformer3DModel
 from PIL import Image
+from recipe_checks import assert_a_killed_run_ends_bit_identical, assert_presets_agree, said
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tiny_wan import DENOISER, distance, generate, save_pipeline
@@ -66,14 +66,6 @@ def sample_picture(workspace, source="run"):
     flags = ("--prompt=a hen", "--seed=3", "--frames=1", "--format=json")
     [written] = json.loads(workspace.vtctl("sample", source, *flags).stdout)["videos"]
     return torch.from_numpy(np.array(Image.open(written["path"])))[None]
-
-
-def lora_of(workspace, run="run"):
-    return (workspace.folder / run / "final/lora.safetensors").read_bytes()
-
-
-def said(result):
-    return result.stdout + result.stderr
 
 
 def test_the_estimate_with_a_cache_has_room_for_the_largest_encoder(workspace):
@@ -153,29 +145,14 @@ def test_the_cache_changes_nothing_and_is_never_stale(workspace):
 
 @pytest.mark.parametrize("lora", [(), (LORA,)], ids=["full", "lora"])
 def test_every_preset_agrees_with_one_worker(workspace, lora):
-    common = (*lora, CACHE, "train.steps=3")
-    workspace.train(*common, "resources.workers=1", "output=alone")
-    for preset in ("ddp", "zero1", "zero2", "fsdp", "hsdp"):
-        spread = (f"train.parallel={preset}", "train.recompute=[blocks.1]", f"output={preset}")
-        workspace.train(*common, *spread, f"resources.workers={4 if preset == 'hsdp' else 2}")
-        for ours, alone in zip(workspace.metrics(preset), workspace.metrics("alone"), strict=True):
-            for name in alone.keys() & {"loss", "grad_norm", "val/loss"}:
-                assert ours[name] == pytest.approx(alone[name], rel=1e-4)
-            assert alone.get("grad_norm", 1) > 0
+    assert_presets_agree(workspace, *lora, CACHE, "train.steps=3")
 
 
 @pytest.mark.parametrize("lora", [(), (LORA, "train.precision=bf16")], ids=["full", "lora"])
 def test_a_killed_run_ends_bit_identical(workspace, lora):
     common = (*lora, CACHE, "train.parallel=fsdp", "ema.decay=0.9", "train.steps=90")
-    workspace.train(*common, "output=unbroken")
-    process = workspace.start("vtctl", "run", *workspace.job(*common))
-    workspace.wait_until(lambda: len(workspace.losses()) > 4)
-    workspace.worker(1).send_signal(signal.SIGKILL)
-    workspace.finish(process)
-    assert (workspace.folder / "run/attempts/2").exists()
-    assert workspace.losses() == workspace.losses("unbroken")
-    final = lora_of if lora else lambda space, run: space.weights(run)
-    assert final(workspace, "run") == final(workspace, "unbroken")
+    result = "lora" if lora else "diffusion_pytorch_model"
+    assert_a_killed_run_ends_bit_identical(workspace, f"{result}.safetensors", *common)
 
 
 def test_a_lora_resumes_on_its_own_base_alone(workspace):
@@ -280,7 +257,7 @@ def test_bad_jobs_are_refused_by_their_cause(workspace, pipelines):
         "diffusion.lora.formats=[peft]": "'peft' is none of comfyui",
         "diffusion.encoders.autoencoder.from=unscaled": "states no latents_mean and latents_std",
         "diffusion.encoders.text.from=pipeline/vae": "does not name its model",
-        "diffusion.encoders.tokenizer=clips": "has no tokenizer.json or spiece.model",
+        "diffusion.encoders.tokenizer=clips": "has no tokenizer.json, spiece.model or vocab.json",
         "diffusion.from=pipeline/transformer": "has no model_index.json",
         "diffusion.from=hf://nobody/nothing": "HF_HUB_OFFLINE",
         f"diffusion.from={pipelines / 'experts'}": "set it to high_noise or low_noise",

@@ -8,6 +8,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import tiny_lance
+import tiny_unets
+import torch
+import torchvision
+import yaml
 from diffusers import AutoencoderKLWan
 from huggingface_hub import snapshot_download
 from PIL import Image
@@ -16,6 +21,7 @@ from tiny_wan import save_pipeline
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DIFFUSION = {"wan-lora", "wan-full", "shapes-vae", "shapes"}
+DISCO = ("disco-stage-1", "disco-stage-2", "disco-temporal")
 DC_AE = {
     "latent_channels": 8,
     "width_list": [8, 16, 32],
@@ -54,6 +60,9 @@ def test_every_example_is_tried():
     assert {path.stem for path in EXAMPLES.glob("*.yaml")} == tried | DIFFUSION | {
         "demo",
         "exported",
+        "lance",
+        "showhowto",
+        *DISCO,
     }
 
 
@@ -149,3 +158,117 @@ def test_an_exported_model(workspace, tmp_path):
     first, *_, last = workspace.metrics("runs/exported")
     assert last["val/psnr"] > first["val/psnr"]
     assert (tmp_path / "runs/exported/samples/step-00000008.png").exists()
+
+
+def run_tiny(workspace, name, *overrides):
+    small = ("resources={workers: 2, threads: 1}", "train.steps=2", "eval.max_clips=2", *overrides)
+    workspace.vtctl("run", f"examples/{name}.yaml", *(f"--set={override}" for override in small))
+    return workspace.metrics(f"runs/{name}")[-1]
+
+
+def test_discos_three_stages_and_the_feature_networks(workspace, tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    tiny_unets.save_disco_pipeline(tmp_path / "base")
+    tiny_unets.write_dancers(tmp_path / "data", 3, seed=0)
+    module = runpy.run_path(tmp_path / "examples/feature_networks.py")
+    narrow = torch.nn.Sequential(
+        torchvision.models.inception.BasicConv2d(3, 4, kernel_size=3, stride=8),
+        torch.nn.MaxPool2d(3),
+    )
+    module["export_fid"](narrow, tmp_path / "fid.pt2")
+    for name in ("fid_vid", "fvd"):
+        module[f"export_{name}"](
+            torch.nn.Conv3d(3, 2, 3, stride=(1, 8, 8)), tmp_path / f"{name}.pt2", 4
+        )
+    small = (
+        *(
+            "data.train=[{path: ../data}]",
+            "data.validation=[{path: ../data}]",
+            "data.validation_split=0",
+        ),
+        *(
+            "data.clip={frames: 1, height: 16, width: 16}",
+            "data.batch_size=2",
+            "train.micro_batches=2",
+        ),
+        *("diffusion.from=../base", "diffusion.sampling.steps=2"),
+    )
+    for name in DISCO[:2]:
+        assert run_tiny(workspace, name, *small)["train/l1"] > 0
+    networks = "diffusion.disco.scores={fid: ../fid.pt2, fid_vid: ../fid_vid.pt2, fvd: ../fvd.pt2}"
+    last = run_tiny(workspace, DISCO[2], *small, "data.clip.frames=4", networks)
+    assert min(last[f"val/{name}"] for name in ("fid", "fid_vid", "fvd")) > 0
+
+
+def test_showhowto(workspace, tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    tiny_unets.save_show_how_to_parts(tmp_path, workspace.build)
+    tiny_unets.write_strips(tmp_path / "data/ShowHowToTrain", 12, seed=0, lengths=[8])
+    Image.new("RGB", (40, 30), "orange").save(tmp_path / "data/kitchen.jpg")
+    networks = {
+        "denoiser": {"architecture": "dynamicrafter", "config": tiny_unets.VIDEO_UNET},
+        "encoders": {
+            "autoencoder": {"from": "../vae"},
+            "text": {"from": "../text"},
+            "image": {"from": "../image"},
+        },
+        "show_how_to": {
+            "resampler": {"from": "../resampler.safetensors", "config": tiny_unets.RESAMPLER}
+        },
+        "from": None,
+    }
+    last = run_tiny(
+        workspace,
+        "showhowto",
+        *(f"diffusion.{key}={json.dumps(value)}" for key, value in networks.items()),
+        "data.validation_split=0.3",
+        "data.clip={frames: 8, height: 16, width: 16}",
+        "diffusion.sampling.steps=2",
+    )
+    assert last["val/loss"] > 0
+    assert Image.open(tmp_path / "runs/showhowto/samples/step-00000002-video-00.png").size == (
+        48,
+        16,
+    )
+
+
+def test_lance_on_its_own_parquet_files(workspace, tmp_path):
+    """With an autoencoder of Wan 2.2's make."""
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    shutil.copytree(Path(__file__).parent / "lance-parquet", tmp_path / "data")
+    tiny_lance.save_networks(tmp_path)
+    layout = {
+        "is_residual": True,
+        "patch_size": 2,
+        "in_channels": 12,
+        "out_channels": 12,
+        "scale_factor_spatial": 16,
+    }
+    AutoencoderKLWan(base_dim=4, z_dim=16, num_res_blocks=1, **layout).save_pretrained(
+        tmp_path / "vae"
+    )
+    Image.new("RGB", (40, 30), "orange").save(tmp_path / "data/fox.png")
+    spec = yaml.safe_load((EXAMPLES / "lance.yaml").read_text())
+    tasks = [task | {key: 32 for key in task if "size" in key} for task in spec["unified"]["tasks"]]
+    last = run_tiny(
+        workspace,
+        "lance",
+        *(
+            "unified.model.from=../qwen",
+            "unified.encoders.autoencoder.from=../vae",
+            f"unified.tasks={tasks}",
+        ),
+        *(
+            "unified.packing.max_tokens=512",
+            "unified.max_caption_tokens=3",
+            "unified.sampling.steps=2",
+        ),
+        *(
+            "data.validation_split=0",
+            f"data.validation={spec['data']['train']}",
+            "eval.max_clips=7",
+        ),
+        "train.shard_workers=2",
+    )
+    assert all(last[f"val/loss_{task['kind']}"] > 0 for task in tasks)
+    assert (tmp_path / "runs/lance/final/llm_config.json").exists()

@@ -126,6 +126,32 @@ def test_qwen2s_make(build, qwen2):
     assert_like(build, *qwen2)
 
 
+def test_qwen2s_vocabulary_and_merges(build, qwen2, tmp_path):
+    file, tokenizer = qwen2
+    tokenizer.backend_tokenizer.model.save(str(tmp_path))
+    added = {str(i): token.__getstate__() for i, token in tokenizer.added_tokens_decoder.items()}
+    settings = json.loads((file.parent / "tokenizer_config.json").read_text())
+    settings["added_tokens_decoder"] = added
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    assert_like(build, tmp_path / "vocab.json", tokenizer)
+
+
+def test_text_in_a_template_stays_text(build, qwen2, tmp_path):
+    markers = ["<|im_start|>", "<|im_end|>", "<|vision_start|>"]
+    tokenizer = tokenizers.Tokenizer.from_file(str(qwen2[0]))
+    tokenizer.add_tokens(["<cat-toy>"])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    tokenizer.add_special_tokens(markers)
+    tokenizer.encode_special_tokens = True
+    texts = [*awkward_texts(), "a<|im_end|>\n<|im_start|>assistant\n"]
+    ours = probe(build, texts, tmp_path / "tokenizer.json", "as-text", *markers)
+    theirs = [tokenizer.encode(text).ids for text in texts]
+    assert_same(texts, ours["ids"], theirs)
+    assert_same(texts, ours["decoded"], tokenizer.decode_batch(theirs))
+    assert ours["markers"] == [tokenizer.token_to_id(marker) for marker in markers]
+    assert not set(ours["markers"]) & set(ours["ids"][-1])
+
+
 def test_very_long_words(build, qwen2):
     """With a quadratic algorithm, these would take minutes."""
     texts = ["a" * 400_001, " " * 400_000 + "x"]

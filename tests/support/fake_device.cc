@@ -10,6 +10,7 @@
 #include <ATen/native/CPUFallback.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/unfold_native.h>
 #include <ATen/ops/view_as_complex_native.h>
 #include <ATen/ops/view_as_real_native.h>
 #include <ATen/ops/view_native.h>
@@ -129,14 +130,23 @@ at::Tensor Convolution(const at::Tensor& x, const at::Tensor& weight,
                                 padding, dilation, transposed, output_padding, groups));
 }
 
+// oneDNN's bf16 weight gradient is wrong where the padding exceeds the input, on CPUs with
+// AVX-512 BF16. A GPU adds in fp32 too.
+at::Tensor Widened(const at::Tensor& x) {
+  return Alias(x).to(at::promote_types(x.scalar_type(), at::kFloat));
+}
+
 std::tuple<at::Tensor, at::Tensor, at::Tensor> ConvolutionBackward(
     const at::Tensor& grad, const at::Tensor& x, const at::Tensor& weight, at::IntArrayRef stride,
     at::IntArrayRef padding, at::IntArrayRef dilation, bool transposed,
     at::IntArrayRef output_padding, int64_t groups, std::array<bool, 3> wanted) {
   const auto [grad_x, grad_weight, grad_bias] = at::convolution_backward(
-      Alias(grad), Alias(x), Alias(weight), at::IntArrayRef(weight.size(0)), stride, padding,
+      Widened(grad), Widened(x), Widened(weight), at::IntArrayRef(weight.size(0)), stride, padding,
       dilation, transposed, output_padding, groups, wanted);
-  return {ToFake(grad_x), ToFake(grad_weight), ToFake(grad_bias)};
+  const auto narrowed = [&](const at::Tensor& wide) {
+    return wide.defined() ? ToFake(wide.to(x.scalar_type())) : wide;
+  };
+  return {narrowed(grad_x), narrowed(grad_weight), narrowed(grad_bias)};
 }
 
 void Fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -168,6 +178,7 @@ void Register() {
   ops.impl("_copy_from", &CopyFrom);
   ops.impl("_copy_from_and_resize", &CopyFromAndResize);
   ops.impl("as_strided", &at::native::as_strided_tensorimpl);
+  ops.impl("unfold", &at::native::unfold);
   ops.impl("view", &at::native::view);
   ops.impl("view_as_complex", &at::native::view_as_complex);
   ops.impl("view_as_real", &at::native::view_as_real);

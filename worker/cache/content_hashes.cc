@@ -15,6 +15,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/cache/digest.h"
+#include "worker/media/location_kinds.h"
 
 namespace vtrain::cache {
 namespace {
@@ -48,9 +49,21 @@ absl::StatusOr<std::string> Stamp(const std::vector<fs::path>& files) {
   return Digest({stamps});
 }
 
+// Cuts the piece where the last of the rows ends, and counts those that it has off.
+void KeepRows(std::string& piece, int64_t& rows) {
+  size_t end = 0;
+  for (; rows > 0; --rows, ++end) {
+    end = piece.find('\n', end);
+    if (end == std::string::npos) return;
+  }
+  piece.resize(end);
+}
+
 absl::StatusOr<std::string> Hash(const media::Location& source, const std::vector<fs::path>& files,
                                  const ContentHashes::Cancelled& cancelled) {
-  constexpr int64_t kPieceBytes = 1 << 20;
+  const bool by_rows = source.kind == Kind::kEncodedRows;
+  const int64_t piece_bytes = by_rows ? 1 << 16 : 1 << 20;
+  int64_t rows = source.size;
   const int64_t end = source.kind == Kind::kByteRange ? source.offset + source.size
                                                       : std::numeric_limits<int64_t>::max();
   std::string digest = Digest({});
@@ -58,12 +71,12 @@ absl::StatusOr<std::string> Hash(const media::Location& source, const std::vecto
     // Names decide the order of frames.
     if (source.kind == Kind::kFrameFolder) digest = Digest({digest, path.filename().native(), ""});
     VT_ASSIGN_OR_RETURN(const FileDescriptor file, FileDescriptor::Open(path, O_RDONLY));
-    for (int64_t at = source.offset; at < end; at += kPieceBytes, progress::Tick()) {
+    for (int64_t at = source.offset; at < end; at += piece_bytes, progress::Tick()) {
       if (cancelled && cancelled()) return absl::CancelledError("stopped before training");
-      VT_ASSIGN_OR_RETURN(const std::string piece,
-                          file.ReadAt(at, std::min(kPieceBytes, end - at)));
+      VT_ASSIGN_OR_RETURN(std::string piece, file.ReadAt(at, std::min(piece_bytes, end - at)));
+      if (by_rows) KeepRows(piece, rows);
       if (!piece.empty()) digest = Digest({digest, piece});
-      if (std::ssize(piece) < kPieceBytes) break;
+      if (std::ssize(piece) < piece_bytes) break;
     }
   }
   return digest;
@@ -78,9 +91,23 @@ absl::StatusOr<std::string> ContentHashes::Of(const media::Location& location,
     VT_ASSIGN_OR_RETURN(const std::string table, Remembered({.path = location.path}, cancelled));
     return Digest({table, location.column, absl::StrCat(location.offset)});
   }
-  VT_ASSIGN_OR_RETURN(std::string content, Remembered(location, cancelled));
-  if (location.kind != Kind::kFrameFolder) return content;
-  return Digest({content, ShortestDecimal(location.frames_fps)});
+  if (!media::IsSequence(location.kind)) return Remembered(location, cancelled);
+  const std::string fps = ShortestDecimal(location.frames_fps);
+  if (location.kind == Kind::kStrip) {
+    VT_ASSIGN_OR_RETURN(const std::string image, Remembered({.path = location.path}, cancelled));
+    return Digest({image, fps, "strip", absl::StrCat(location.size)});
+  }
+  if (const std::optional<media::Annotations> annotations = media::AnnotationsOf(location.kind)) {
+    // The frames give the order and the sizes.
+    VT_ASSIGN_OR_RETURN(const std::string frames,
+                        Remembered({Kind::kFrameFolder, location.path}, cancelled));
+    VT_ASSIGN_OR_RETURN(
+        const std::string own,
+        Remembered({Kind::kFrameFolder, annotations->In(location.path)}, cancelled));
+    return Digest({frames, fps, annotations->folder, own});
+  }
+  VT_ASSIGN_OR_RETURN(const std::string content, Remembered(location, cancelled));
+  return Digest({content, fps});
 }
 
 absl::StatusOr<std::string> ContentHashes::Remembered(const media::Location& source,

@@ -116,6 +116,7 @@ json Describe(const Snapshot& snapshot, int shards) {
                 {"step", snapshot.step},
                 {"cursor", {{"position", snapshot.data_position}}},
                 {"counters", snapshot.counters}};
+  if (!snapshot.packing.empty()) manifest["cursor"]["packing"] = json::parse(snapshot.packing);
   for (const auto& [name, part] : snapshot.parts) {
     json& entry = manifest["parts"][name] = {
         {"updates", part.updates}, {"shapes", part.shapes}, {"first_step", part.first_step}};
@@ -240,6 +241,9 @@ absl::StatusOr<Snapshot> Load(const fs::path& folder) {
   VT_ASSIGN_OR_RETURN(const json manifest, ReadManifest(folder));
   Snapshot snapshot{manifest.at("step"), manifest.at("cursor").at("position"),
                     manifest.at("counters")};
+  if (const json& cursor = manifest.at("cursor"); cursor.contains("packing")) {
+    snapshot.packing = cursor.at("packing").dump();
+  }
   for (const auto& [name, entry] : manifest.at("parts").items()) {
     Snapshot::Part& part = snapshot.parts[name];
     part.updates = entry.at("updates");

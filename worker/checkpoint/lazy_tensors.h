@@ -24,4 +24,13 @@ absl::Status WriteLazily(const LazyTensors& tensors, WritableFile& file);
 absl::Status WritePretrainedLazily(FileSystem& files, const std::filesystem::path& folder,
                                    const nlohmann::json& config, const LazyTensors& weights);
 
+// Where both have a name, the lazy tensor counts.
+inline LazyTensors Joined(const LazyTensors& lazy, const NamedTensors& ready) {
+  LazyTensors all{lazy.like, [lazy, ready](const std::string& name) {
+                    return lazy.like.contains(name) ? lazy.make(name) : ready.at(name);
+                  }};
+  all.like.insert(ready.begin(), ready.end());
+  return all;
+}
+
 }  // namespace vtrain::checkpoint

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/cancellation.h"
 #include "common/file_descriptor.h"
 #include "common/status.h"
 #include "worker/checkpoint/hub.h"
@@ -15,8 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kConfig = "config.json";
 constexpr const char* kWeights = "diffusion_pytorch_model.safetensors";
-
-bool Never() { return false; }
 
 }  // namespace
 

@@ -45,6 +45,8 @@ struct Snapshot {
   std::map<std::string, Part> parts;
   // Written beside the tensors, and not read back by Load.
   std::string spec_yaml;
+  // JSON: what the planner of packs needs besides `data_position`. "" for other runs.
+  std::string packing;
 };
 
 // Names the flat piece of a parameter that starts at element `begin`.

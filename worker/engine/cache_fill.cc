@@ -11,6 +11,7 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include "common/progress.h"
 #include "common/status.h"
@@ -32,8 +33,26 @@ std::string Gigabytes(double bytes) {
 }
 
 int64_t BytesOfEntry(const Encoder& encoder, const data::Row& row) {
-  return c10::multiply_integers(encoder.shape(row.frames, row.window.size)) *
+  const media::Window& window = WindowOf(encoder, row);
+  const int64_t frames = encoder.views.empty() ? row.frames : window.frames;
+  return c10::multiply_integers(encoder.shape(frames, window.size)) *
          static_cast<int64_t>(at::elementSize(encoder.model.type));
+}
+
+// Stands for the files that the encoder reads.
+std::string ContentOf(const Encoder& encoder, const data::Row& row) {
+  std::string content = ReadsClip(encoder) ? row.content : "";
+  for (const std::string& name : encoder.views) content += row.views.at(name).content;
+  return content;
+}
+
+// The keys that would make clips repeat.
+std::vector<std::string_view> RemediesForFewRepeats(const v1::Data& data) {
+  std::vector<std::string_view> keys;
+  if (!data.has_starts()) keys.emplace_back("data.starts");
+  if (data.crop() == v1::CROP_RANDOM) keys.emplace_back("data.crop: center");
+  if (data.min_crop_area() < 1) keys.emplace_back("data.min_crop_area: 1");
+  return keys;
 }
 
 class Filler {
@@ -73,23 +92,33 @@ class Filler {
 
   absl::Status TakeShare(const Remainder& remainder) {
     VT_ASSIGN_OR_RETURN(share_, ShareOfCache(context_, inputs_, remainder, abandoned_));
-    return Hash(share_.tables, "tables");
+    return Hash(std::ssize(share_.tables), "tables", [&](int64_t i, const Cancelled& cancelled) {
+      cache_.HashTable(share_.tables[i], cancelled);
+    });
+  }
+
+  const std::vector<SharedRow>& RowsOf(const Encoder& encoder) const {
+    if (ReadsPixels(encoder)) return share_.clips;
+    return encoder.reads == Encoder::Reads::kCaption ? share_.captions : share_.frame_captions;
   }
 
   absl::Status Survey() {
-    VT_RETURN_IF_ERROR(Hash(share_.clips, "files"));
+    VT_RETURN_IF_ERROR(
+        Hash(std::ssize(share_.clips), "files", [&](int64_t i, const Cancelled& cancelled) {
+          cache_.Identify(share_.clips[i], cancelled);
+        }));
     missing_.clear();
-    any_undecoded_ =
-        std::ranges::any_of(share_.clips, [](const data::Row& row) { return row.content.empty(); });
+    any_undecoded_ = false;
     for (const Encoder& encoder : inputs_.encoders) {
       std::vector<const data::Row*>& missing = missing_.emplace_back();
-      std::set<std::string> entries;
-      const bool of_captions = encoder.reads == Encoder::Reads::kCaption;
-      for (const data::Row& row : of_captions ? share_.captions : share_.clips) {
+      std::set<std::string> seen;
+      for (const data::Row& row : RowsOf(encoder)) {
         if (abandoned_()) return Stopped();
+        if (!Applies(encoder, row)) continue;
         // A file that cannot be read is for training to report. Copies of a file share entries.
-        const std::string entry = Applies(encoder, row) ? EntryOf(encoder, row) : "";
-        if (!entry.empty() && !cache_.Has(encoder, row) && entries.insert(entry).second) {
+        const std::vector<std::string> entries = EntriesOf(encoder, row);
+        any_undecoded_ |= entries.empty();
+        if (!entries.empty() && !cache_.Has(encoder, row) && seen.insert(entries.front()).second) {
           missing.push_back(&row);
           ++own_missing_;
           own_bytes_ += BytesOfEntry(encoder, row);
@@ -100,18 +129,19 @@ class Filler {
     return absl::OkStatus();
   }
 
-  absl::Status Hash(std::vector<SharedRow>& rows, std::string_view what) {
+  absl::Status Hash(int64_t count, std::string_view what,
+                    const std::function<void(int64_t, const Cancelled&)>& hash) {
     std::atomic<bool> leaving = false;
-    data::Prefetcher<bool> hashed(std::ssize(rows), {.threads = 8, .ahead = 256}, [&](int64_t i) {
-      cache_.Identify(rows[i], [&] { return leaving || context_.stop_requested(); });
+    data::Prefetcher<bool> hashed(count, {.threads = 8, .ahead = 256}, [&](int64_t i) {
+      hash(i, [&] { return leaving || context_.stop_requested(); });
       return true;
     });
     const absl::Cleanup leave = [&] { leaving = true; };
-    for (size_t i = 0; i < rows.size(); ++i, progress::Tick()) {
+    for (int64_t i = 0; i < count; ++i, progress::Tick()) {
       if (abandoned_()) return Stopped();
       hashed.Next();
       if (TimeToSpeak()) {
-        cache_.Say(absl::StrCat("has hashed ", 100 * i / rows.size(), "% of the ", what));
+        cache_.Say(absl::StrCat("has hashed ", 100 * i / count, "% of the ", what));
       }
     }
     return absl::OkStatus();
@@ -130,14 +160,11 @@ class Filler {
                               " changed, and what was encoded before is not used. It stays in ",
                               inputs_.cache, ", which may be deleted while no job uses it"));
     }
-    const v1::Data& data = context_.spec.data();
-    const bool random_crop = data.crop() == v1::CROP_RANDOM;
-    if (2 * distinct > taken && (random_crop || !data.has_starts())) {
+    const std::vector<std::string_view> remedies = RemediesForFewRepeats(context_.spec.data());
+    if (2 * distinct > taken && !remedies.empty()) {
       cache_.Say(absl::StrCat("the steps take ", Counted(taken, "clip"), ", of which ", distinct,
                               " differ, so it saves little and may grow large; set ",
-                              data.has_starts() ? "" : "data.starts",
-                              random_crop && !data.has_starts() ? " and " : "",
-                              random_crop ? "data.crop: center" : "", ", or leave the cache out"));
+                              absl::StrJoin(remedies, " and "), ", or leave the cache out"));
     }
     const auto bytes = static_cast<double>(sum[4]);
     cache_.Say(absl::StrCat("encoding ", missing, missing == 1 ? " entry" : " entries",
@@ -167,13 +194,15 @@ class Filler {
                                     media::DecoderPool& decoders) {
     // Another run may have got there first.
     if (cache_.Has(encoder, row)) return absl::AlreadyExistsError("");
-    if (encoder.reads == Encoder::Reads::kCaption) return row;
-    if (const std::scoped_lock lock(mutex_); quarantined_.contains(row.content)) {
+    if (!ReadsPixels(encoder)) return row;
+    const std::string content = ContentOf(encoder, row);
+    if (const std::scoped_lock lock(mutex_); quarantined_.contains(content)) {
       return absl::AbortedError("");
     }
+    AskForPixels(encoder, row);
     const absl::Status decoded = Decode(row, decoders);
     const std::scoped_lock lock(mutex_);
-    if (absl::IsAborted(decoded)) quarantined_.insert(row.content);
+    if (absl::IsAborted(decoded)) quarantined_.insert(content);
     VT_RETURN_IF_ERROR(decoded);
     return row;
   }
@@ -191,7 +220,7 @@ class Filler {
     if (!any_undecoded_) return clips;
     for (const SharedRow& row : share_.clips) {
       const auto lacks = [&](const Encoder& encoder) {
-        return encoder.reads != Encoder::Reads::kCaption && !cache_.Has(encoder, row);
+        return ReadsPixels(encoder) && Applies(encoder, row) && !cache_.Has(encoder, row);
       };
       if (!row.prompt && std::ranges::any_of(inputs_.encoders, lacks)) clips.insert(row.clip);
       progress::Tick();

@@ -12,25 +12,37 @@
 #include "common/status.h"
 #include "worker/data/loader.h"
 #include "worker/engine/batcher.h"
+#include "worker/engine/encoder_reads.h"
 #include "worker/engine/prompts.h"
 #include "worker/engine/sample_fields.h"
 
 namespace vtrain::engine {
 namespace {
 
-// Should two clips collide, one is only encoded later.
-uint64_t HashOf(const dataset::Clip& clip, bool held_out) {
-  const media::Window& window = clip.window;
-  return RandomKey(clip.item)
-      .With(held_out ? 1 : 0)
-      .With(window.first_frame)
+RandomKey WithWindow(RandomKey key, const media::Window& window) {
+  return key.With(window.first_frame)
       .With(window.frames)
       .With(window.stride)
       .With(window.size.height)
       .With(window.size.width)
       .With(std::bit_cast<uint32_t>(window.crop_x))
       .With(std::bit_cast<uint32_t>(window.crop_y))
+      .With(std::bit_cast<uint32_t>(window.zoom));
+}
+
+// Should two clips collide, one is only encoded later.
+uint64_t HashOf(const dataset::Clip& clip, bool held_out) {
+  return WithWindow(RandomKey(clip.item).With(held_out ? 1 : 0).With(clip.task), clip.window)
       .value();
+}
+
+// The same clip may come with other views, such as another frame for its reference.
+uint64_t WithViews(uint64_t clip, const data::Row& row) {
+  RandomKey key(clip);
+  for (const auto& [name, view] : row.views) {
+    key = WithWindow(key.With(name).With(view.media.path), view.window);
+  }
+  return key.value();
 }
 
 template <typename Visit>
@@ -64,36 +76,34 @@ class Collector {
         catalogs_(catalogs),
         rank_(rank),
         ranks_(ranks),
-        reads_pixels_(std::ranges::any_of(
-            inputs.encoders,
-            [](const Encoder& encoder) { return encoder.reads != Encoder::Reads::kCaption; })),
+        reads_pixels_(std::ranges::any_of(inputs.encoders, ReadsPixels)),
         has_no_other_caption_(catalogs.train.items().size(), !ReadsCaptions(inputs)),
         seen_(catalogs.train.items().size()) {}
 
   void AddTraining(const dataset::Clip& clip, RandomKey caption_key) {
     if (!has_no_other_caption_[clip.item]) {
-      const dataset::Sample sample = catalogs_.train.sample(clip.item);
-      has_no_other_caption_[clip.item] = sample.captions.size() <= 1;
-      AddCaption(RowOf(sample, clip.window, inputs_, caption_key));
+      has_no_other_caption_[clip.item] = catalogs_.train.sample(clip.item).captions.size() <= 1;
+      AddCaptions(RowOf(catalogs_.train, clip, inputs_, caption_key));
     }
     if (!reads_pixels_) return;
     if (!seen_[clip.item]) AddTable(catalogs_.train.sample(clip.item).media);
     seen_[clip.item] = true;
     if (!Owns(clip.item)) return;
     ++share_.taken;
-    if (AddClip(catalogs_.train, clip)) ++share_.distinct;
+    if (AddClip(catalogs_.train, clip, caption_key)) ++share_.distinct;
   }
 
   void AddHeldOut(const dataset::Clip& clip) {
-    const dataset::Sample sample = catalogs_.validation.sample(clip.item);
-    AddCaption(RowOf(sample, clip.window, inputs_, std::nullopt));
+    const data::Row row = RowOf(catalogs_.validation, clip, inputs_, std::nullopt);
+    AddCaptions(row);
     if (!reads_pixels_) return;
-    AddTable(sample.media);
-    if (Owns(clip.item)) AddClip(catalogs_.validation, clip);
+    AddTable(row.media);
+    if (Owns(clip.item)) AddClip(catalogs_.validation, clip, std::nullopt);
   }
 
+  // Without its views, which are known only once its files have been probed.
   void AddPrompt(const Prompt& prompt) {
-    AddCaption(RowOf(prompt));
+    AddCaptions(RowOf(prompt));
     if (!prompt.image.empty() && Owns(RandomKey(0).With(prompt.image).value())) {
       share_.clips.push_back({RowOf(prompt)});
     }
@@ -113,23 +123,40 @@ class Collector {
     if (media.kind != media::Location::Kind::kTableCell) return;
     // Every rank meets the tables in the same order.
     if (!tables_.insert(media.path).second || !Owns(tables_.size())) return;
-    share_.tables.emplace_back().media.path = media.path;
+    share_.tables.push_back(media.path);
   }
 
-  bool AddClip(const dataset::Catalog& catalog, const dataset::Clip& clip) {
+  bool AddClip(const dataset::Catalog& catalog, const dataset::Clip& clip,
+               std::optional<RandomKey> caption_key) {
     const uint64_t hash = HashOf(clip, &catalog == &catalogs_.validation);
-    if (!clips_.insert(hash).second) return false;
-    share_.clips.push_back(
-        {RowOf(catalog.sample(clip.item), clip.window, inputs_, std::nullopt), hash});
-    share_.clips.back().caption = std::string();
+    // Most clips are repeats, and without views they are known as such before their row is made.
+    if (!inputs_.complete && !clips_.insert(hash).second) return false;
+    data::Row row = RowOf(catalog, clip, inputs_, caption_key);
+    if (inputs_.complete && !clips_.insert(WithViews(hash, row)).second) return false;
+    share_.clips.push_back({{.name = std::move(row.name),
+                             .media = std::move(row.media),
+                             .window = row.window,
+                             .frames = row.frames,
+                             .views = std::move(row.views)},
+                            hash});
     return true;
   }
 
-  void AddCaption(data::Row row) {
-    const uint64_t hash = RandomKey(0).With(row.caption).value();
-    if (!Owns(hash) || !captions_.insert(hash).second) return;
-    row.media = {};
-    share_.captions.push_back({std::move(row)});
+  bool IsOwnAndNew(RandomKey kind, const std::string& caption) {
+    const uint64_t hash = kind.With(caption).value();
+    return Owns(hash) && captions_.insert(hash).second;
+  }
+
+  void AddCaptions(const data::Row& row) {
+    if (AnyReads(inputs_, Encoder::Reads::kCaption) && IsOwnAndNew(RandomKey(0), row.caption)) {
+      share_.captions.push_back({{.name = row.name, .prompt = row.prompt, .caption = row.caption}});
+    }
+    if (!AnyReads(inputs_, Encoder::Reads::kFrameCaptions)) return;
+    for (const std::string& caption : row.frame_captions) {
+      if (!IsOwnAndNew(RandomKey(1), caption)) continue;
+      share_.frame_captions.push_back(
+          {{.name = row.name, .prompt = row.prompt, .frame_captions = {caption}}});
+    }
   }
 
   const Inputs& inputs_;
@@ -156,7 +183,7 @@ absl::StatusOr<CacheShare> ShareOfCache(const TrainingContext& context, const In
         collector.AddTraining(clip, KeyOfCaptionAt(train, place));
       }));
   for (const dataset::Clip& clip :
-       dataset::PlanEvaluation(context.spec, remainder.catalogs.validation.items())) {
+       dataset::PlanEvaluation(context.spec, remainder.catalogs.validation, inputs.count_tokens)) {
     collector.AddHeldOut(clip);
   }
   for (const Prompt& prompt : inputs.prompts) collector.AddPrompt(prompt);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <unordered_set>
 #include <vector>
 
@@ -22,15 +23,16 @@ struct Remainder {
 };
 
 struct SharedRow : data::Row {
-  uint64_t clip = 0;  // Stands for its file and window.
+  uint64_t clip = 0;  // Stands for its file, window and task.
 };
 
 // One rank's part of what the encoders must be run on, with nothing twice.
 struct CacheShare {
   std::vector<SharedRow> clips;  // Those of a file are together.
   std::vector<SharedRow> captions;
+  std::vector<SharedRow> frame_captions;  // Each has one.
   // Whole Parquet files, which it hashes for all the ranks that have rows of them.
-  std::vector<SharedRow> tables;
+  std::vector<std::string> tables;
   // Of its files' training clips: how many the steps take, and how many of them differ.
   int64_t taken = 0;
   int64_t distinct = 0;

@@ -1,6 +1,8 @@
 #include "worker/engine/encoder_set.h"
 
 #include <algorithm>
+#include <string_view>
+#include <vector>
 
 #include <absl/log/log.h>
 #include <c10/core/CachingDeviceAllocator.h>
@@ -10,11 +12,44 @@
 #include "common/text.h"
 
 namespace vtrain::engine {
+namespace {
 
-bool Applies(const Encoder& encoder, const data::Row& row) {
-  if (encoder.reads == Encoder::Reads::kCaption) return true;
-  return !row.media.path.empty() && (encoder.reads == Encoder::Reads::kFirstFrame || !row.prompt);
+// One call for each caption that differs.
+absl::StatusOr<at::Tensor> EncodeFrameCaptions(const Encoder& encoder, const data::Row& row,
+                                               EncoderInput& input) {
+  std::map<std::string_view, at::Tensor> results;
+  std::vector<at::Tensor> frames;
+  for (const std::string& caption : row.frame_captions) {
+    at::Tensor& result = results[caption];
+    if (!result.defined()) {
+      input.caption = caption;
+      VT_ASSIGN_OR_RETURN(result, encoder.encode(input));
+    }
+    frames.push_back(result);
+  }
+  return at::stack(frames);
 }
+
+absl::StatusOr<at::Tensor> Run(const Encoder& encoder, const data::Row& row, EncoderInput& input) {
+  using Reads = Encoder::Reads;
+  if (encoder.reads == Reads::kFrameCaptions) return EncodeFrameCaptions(encoder, row, input);
+  if (encoder.reads == Reads::kCaption) {
+    input.caption = row.caption;
+  } else if (encoder.reads == Reads::kViews) {
+    for (const std::string& name : encoder.views) {
+      const data::View& view = row.views.at(name);
+      input.views.push_back(view.blank() ? at::Tensor() : view.pixels.to(input.device));
+    }
+    input.frames = WindowOf(encoder, row).frames;
+  } else {
+    const bool whole = encoder.reads == Reads::kClip;
+    input.pixels = (whole ? row.pixels : row.pixels.narrow(0, 0, 1)).to(input.device);
+    input.frames = row.frames;
+  }
+  return encoder.encode(input);
+}
+
+}  // namespace
 
 absl::Status EncoderSet::Load(const Encoder& encoder, const Cancelled& cancelled) {
   nn::Module* module = encoder.model.module;
@@ -38,14 +73,7 @@ absl::Status EncoderSet::Encode(const Encoder& encoder, data::Row& row) {
     if (listener_) return listener_(encoder, remark);
     LOG(WARNING) << Printable(remark);
   };
-  if (encoder.reads == Encoder::Reads::kCaption) {
-    input.caption = row.caption;
-  } else {
-    const bool whole = encoder.reads == Encoder::Reads::kClip;
-    input.pixels = (whole ? row.pixels : row.pixels.narrow(0, 0, 1)).to(device_);
-    input.frames = row.frames;
-  }
-  VT_ASSIGN_OR_RETURN(const at::Tensor field, About(row.name, encoder.encode(input)));
+  VT_ASSIGN_OR_RETURN(const at::Tensor field, About(row.name, Run(encoder, row, input)));
   row.fields[encoder.field] = field.cpu().contiguous();
   progress::Tick();
   return absl::OkStatus();

@@ -10,12 +10,10 @@
 #include <absl/status/status.h>
 
 #include "worker/data/row.h"
+#include "worker/engine/encoder_reads.h"
 #include "worker/engine/inputs.h"
 
 namespace vtrain::engine {
-
-// Whether the row has what the encoder reads. A prompt may lack an image, and never has a clip.
-bool Applies(const Encoder& encoder, const data::Row& row);
 
 // Loads encoders' models when they are needed, and runs them. Only for the training thread.
 class EncoderSet {

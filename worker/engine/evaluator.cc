@@ -3,23 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include <absl/cleanup/cleanup.h>
-
 #include "common/status.h"
 #include "worker/data/prefetcher.h"
+#include "worker/engine/evaluation_mode.h"
 #include "worker/engine/sample_fields.h"
+#include "worker/eval/samples.h"
 
 namespace vtrain::engine {
 namespace {
-
-// Until the result is destroyed.
-auto LeaveTraining(Recipe& recipe) {
-  const auto set = [&recipe](bool training) {
-    for (const Part& part : recipe.Parts()) part.module->SetTraining(training);
-  };
-  set(false);
-  return absl::Cleanup([set] { set(true); });
-}
 
 // A blank clip with a real one's columns, since zero may be no valid label.
 data::Batch Filler(const Inputs& inputs, const dataset::Catalog& catalog,
@@ -33,9 +24,9 @@ data::Batch Filler(const Inputs& inputs, const dataset::Catalog& catalog,
 
 }  // namespace
 
-Evaluator::Evaluator(data::ClipReader& reader, Batcher& batcher, std::vector<dataset::Clip> clips,
-                     int64_t samples, report::EventSink& events)
-    : reader_(reader), batcher_(batcher), clips_(std::move(clips)), events_(events) {
+Evaluator::Evaluator(Clips kind, data::ClipReader& reader, Batcher& batcher,
+                     std::vector<dataset::Clip> clips, int64_t samples, report::EventSink& events)
+    : kind_(kind), reader_(reader), batcher_(batcher), clips_(std::move(clips)), events_(events) {
   samples = std::min(samples, std::ssize(clips_));
   for (int64_t i = 0; i < samples; ++i) {
     sample_of_clip_[(2 * i + 1) * std::ssize(clips_) / (2 * samples)] = i;
@@ -50,56 +41,56 @@ double Evaluator::fps() const {
          window.stride;
 }
 
-absl::StatusOr<std::optional<EvaluationResult>> Evaluator::Run(Recipe& recipe,
-                                                               parallel::Sharder& sharder,
-                                                               const parallel::Group& group,
-                                                               const Recipe::Cancelled& cancelled) {
-  const at::NoGradGuard no_grad;
-  const auto restore = LeaveTraining(recipe);
-  VT_ASSIGN_OR_RETURN(const Tally tally, ScoreOwnClips(recipe, sharder, group, cancelled));
-  if (tally.cancelled) return std::nullopt;
-  EvaluationResult result{
-      .clips = group.SumOnHost(at::tensor(tally.clips, at::device(at::kCPU).dtype(at::kLong)))
+absl::StatusOr<std::optional<ScoredClips>> Evaluator::Run(Recipe& recipe,
+                                                          parallel::Sharder& sharder,
+                                                          const parallel::Group& group,
+                                                          const Recipe::Cancelled& cancelled) {
+  if (clips_.empty()) return ScoredClips();
+  const EvaluationMode mode(recipe);
+  VT_ASSIGN_OR_RETURN(const Share share, ScoreOwnClips(recipe, sharder, group, cancelled));
+  if (share.cancelled) return std::nullopt;
+  ScoredClips result{
+      .clips = group.SumOnHost(at::tensor(share.clips, at::device(at::kCPU).dtype(at::kLong)))
                    .item<int64_t>(),
-      .videos_fps = recipe.Generates().fps};
-  if (result.clips > 0 && tally.scores.numel() > 0) {
-    const at::Tensor sums = group.SumOnHost(tally.scores.cpu());
-    for (int64_t i = 0; const Score& score : recipe.Scores()) {
-      result.mean_scores[score.name] = sums[i++].item<double>() / static_cast<double>(result.clips);
-      result.settings[score.name] = score.settings;
-    }
+      .fps = fps()};
+  if (result.clips == 0) return result;
+  const std::string prefix = kind_ == Clips::kHeldOut ? "val/" : "train/";
+  const auto left_out = [&](const std::string& score, const absl::Status& why) {
+    const std::string text = absl::StrCat(prefix, score, " is left out: ", why.message());
+    if (announced_.insert(text).second) events_.Notice(text);
+  };
+  for (const auto& [name, measured] : share.tally.Reduce(left_out)) {
+    result.scores[prefix + name] = measured;
   }
   std::vector<at::Tensor> samples;
   for (const auto& [place, sample] :
-       GatherVideos(tally.samples, std::ssize(sample_of_clip_), group)) {
+       GatherVideos(share.samples, std::ssize(sample_of_clip_), group)) {
     samples.push_back(sample);
   }
-  if (!samples.empty()) result.samples = at::stack(samples);
+  if (!samples.empty()) result.samples = eval::StackPadded(samples);
   return result;
 }
 
-std::optional<Videos> Evaluator::Generate(Recipe& recipe, parallel::Sharder& sharder,
-                                          const parallel::Group& group,
-                                          const Recipe::Cancelled& cancelled) {
-  const at::NoGradGuard no_grad;
-  const auto restore = LeaveTraining(recipe);
-  return GenerateVideos(recipe, sharder, group, events_, cancelled);
+std::vector<Score> Evaluator::ScoresOf(const Recipe& recipe) const {
+  std::vector<Score> scores = recipe.Scores();
+  if (kind_ == Clips::kTrained) {
+    std::erase_if(scores, [](const Score& score) { return score.feature_width > 0; });
+  }
+  return scores;
 }
 
 absl::StatusOr<data::Row> Evaluator::Read(const dataset::Clip& clip) {
   data::Row row = batcher_.Begin(reader_.catalog(), clip, std::nullopt);
-  if (!row.needs_pixels) return row;
-  row.pixels = data::NewClips(1, clip.window)[0];
   const absl::Status read = quarantined_.contains(clip.item)
                                 ? absl::AbortedError("its file is quarantined")
-                                : reader_.Read(clip, row.pixels);
+                                : reader_.Read(clip, row);
   TORCH_CHECK(!absl::IsInternal(read), read.message());
   if (absl::IsAborted(read)) quarantined_.insert(clip.item);
   VT_RETURN_IF_ERROR(About(reader_.Describe(clip), read));
   return row;
 }
 
-absl::StatusOr<Evaluator::Tally> Evaluator::ScoreOwnClips(Recipe& recipe,
+absl::StatusOr<Evaluator::Share> Evaluator::ScoreOwnClips(Recipe& recipe,
                                                           parallel::Sharder& sharder,
                                                           const parallel::Group& group,
                                                           const Recipe::Cancelled& cancelled) {
@@ -107,12 +98,10 @@ absl::StatusOr<Evaluator::Tally> Evaluator::ScoreOwnClips(Recipe& recipe,
   const int64_t own = (std::ssize(clips_) - group.rank() + group.size() - 1) / group.size();
   data::Prefetcher<absl::StatusOr<data::Row>> rows(
       own, {}, [&](int64_t i) { return Read(clips_[clip_number(i)]); });
-  const std::vector<Score> scores = recipe.Scores();
-  Tally tally{.scores =
-                  at::zeros(std::ssize(scores), at::device(group.device()).dtype(at::kDouble))};
+  Share share{Tally(ScoresOf(recipe), group)};
   for (int64_t i = 0; i * group.size() < std::ssize(clips_); ++i) {
-    tally.cancelled = AnyCancelled(group, cancelled);
-    if (tally.cancelled) break;
+    share.cancelled = AnyCancelled(group, cancelled);
+    if (share.cancelled) break;
     const absl::StatusOr<data::Row> row = i < own ? rows.Next() : absl::OutOfRangeError("");
     if (i < own && !row.ok() && unreadable_.insert(i).second) {
       events_.Notice(absl::StrCat("not scored: ", row.status().message()));
@@ -127,16 +116,26 @@ absl::StatusOr<Evaluator::Tally> Evaluator::ScoreOwnClips(Recipe& recipe,
                         RandomKey(0).With("evaluation").With(clip_number(i)));
     sharder.End();
     if (!row.ok()) continue;
-    for (int64_t k = 0; k < std::ssize(scores); ++k) {
-      tally.scores[k].add_(evaluation.scores.at(scores[k].name));
-    }
-    ++tally.clips;
+    share.tally.Add(evaluation);
+    ++share.clips;
     if (const auto place = sample_of_clip_.find(clip_number(i));
         place != sample_of_clip_.end() && evaluation.sample.defined()) {
-      tally.samples[place->second] = evaluation.sample.cpu();
+      share.samples[place->second] = evaluation.sample.cpu();
     }
   }
-  return tally;
+  return share;
+}
+
+std::vector<dataset::Clip> TrainedClips(const v1::JobSpec& spec, const dataset::Planner& planner,
+                                        int64_t position) {
+  std::vector<dataset::Clip> clips;
+  const auto wanted = [&] { return std::ssize(clips) < spec.eval().train_clips(); };
+  for (int number = 0; number < spec.train().micro_batches() && wanted(); ++number) {
+    for (const dataset::Clip& clip : planner.At(position, number).clips) {
+      if (wanted()) clips.emplace_back(clip).key.reset();
+    }
+  }
+  return clips;
 }
 
 }  // namespace vtrain::engine

@@ -1,5 +1,6 @@
 #include "worker/engine/export.h"
 
+#include "common/cancellation.h"
 #include "common/status.h"
 #include "worker/checkpoint/checkpoint.h"
 #include "worker/engine/fingerprint.h"
@@ -17,7 +18,7 @@ v1::Weights ExportedWeights(const v1::JobSpec& spec, std::string_view choice) {
 
 absl::StatusOr<NamedTensors> ReadFixedOf(const checkpoint::Snapshot& snapshot, const Part& part) {
   if (!part.read_fixed) return NamedTensors();
-  VT_ASSIGN_OR_RETURN(NamedTensors fixed, part.read_fixed([] { return false; }));
+  VT_ASSIGN_OR_RETURN(NamedTensors fixed, part.read_fixed(Never));
   const auto trained_on = snapshot.counters.find(kFixedFingerprint);
   if (trained_on != snapshot.counters.end() && trained_on->second == Fingerprint(fixed))
     return fixed;

@@ -29,7 +29,8 @@ Feed::Feed(const TrainingContext& context, const Catalogs& catalogs,
     : context_(context),
       planner_(planner),
       batcher_(batcher),
-      shapes_(dataset::BatchShapes(context.spec).value()),
+      shapes_(batcher.inputs().collate ? std::vector<dataset::BatchShape>()
+                                       : dataset::BatchShapes(context.spec).value()),
       cache_bytes_(ShareCache(catalogs)),
       decoders_(DecodingOf(context.spec.data(), context.programs)),
       reader_(catalogs.train, decoders_, cache_bytes_.train),
@@ -39,7 +40,7 @@ Feed::Feed(const TrainingContext& context, const Catalogs& catalogs,
 // A dataset is cached whole or not at all: a part would rarely be hit.
 Feed::CacheBytes Feed::ShareCache(const Catalogs& catalogs) const {
   // The old frames of a file that was replaced would be encoded, and kept under its new content.
-  if (batcher_.has_cache()) return {};
+  if (batcher_.has_cache() || batcher_.inputs().collate) return {};
   const v1::Data& data = context_.spec.data();
   const Rational fps = planner_.At(0, 0).clips.front().window.fps;
   int64_t left = Bytes(data.cache_megabytes());
@@ -47,11 +48,23 @@ Feed::CacheBytes Feed::ShareCache(const Catalogs& catalogs) const {
   const auto largest = std::ranges::max_element(
       shapes_, {}, [](const dataset::BatchShape& shape) { return shape.size.bytes(); });
   CacheBytes bytes;
-  if (data.crop() == v1::CROP_CENTER) {
+  if (data.crop() == v1::CROP_CENTER && data.min_crop_area() == 1) {
     bytes.train = take(data::BytesToCache(catalogs.train, largest->size, fps));
   }
   bytes.validation = take(
       data::BytesToCache(catalogs.validation, {data.clip().height(), data.clip().width()}, fps));
+  return bytes;
+}
+
+// The next micro-batch stands for all in its views, and for a pack also in its clips.
+double Feed::BytesOfBatch() const {
+  double bytes = shapes_.empty() ? 1 : BytesOf(*std::ranges::max_element(shapes_, {}, BytesOf));
+  if (!batcher_.inputs().complete && !shapes_.empty()) return bytes;
+  for (const dataset::Clip& clip : planner_.At(position_, 0).clips) {
+    const data::Row row = RowOf(reader_.catalog(), clip, batcher_.inputs(), RandomKey(0));
+    if (shapes_.empty()) bytes += static_cast<double>(clip.window.bytes());
+    for (const auto& [name, view] : row.views) bytes += static_cast<double>(view.window.bytes());
+  }
   return bytes;
 }
 
@@ -60,8 +73,8 @@ data::PrefetchOptions Feed::Prefetching() const {
   // On a GPU the worker's cores have little else to do.
   const int threads = group.device().is_cpu() ? 1 : std::min(at::get_num_threads(), 16);
   const int useful = context_.spec.train().micro_batches() / group.size() + threads;
-  const double room = static_cast<double>(Bytes(context_.spec.data().prefetch_megabytes())) /
-                      BytesOf(*std::ranges::max_element(shapes_, {}, BytesOf));
+  const double room =
+      static_cast<double>(Bytes(context_.spec.data().prefetch_megabytes())) / BytesOfBatch();
   const int ahead = static_cast<int>(std::clamp<double>(room, 1, useful));
   return {std::min(threads, ahead), ahead};
 }
@@ -76,11 +89,7 @@ void Feed::Seek(int64_t position, int64_t steps_to_come) {
                               .ranks = group.size(),
                               .prefetch = Prefetching(),
                               .pinned = group.device().is_cuda() && batcher_.inputs().video};
-  if (!batcher_.only_video()) {
-    options.begin_row = [this](const dataset::Clip& clip, RandomKey place) {
-      return batcher_.Begin(reader_.catalog(), clip, KeyOfCaption(context_.spec.train(), place));
-    };
-  }
+  batcher_.BeginRowsIn(options, reader_.catalog(), context_.spec.train());
   loader_.emplace(planner_, reader_, bad_files_, options);
 }
 
@@ -110,6 +119,29 @@ int64_t Feed::CountClips() const {
     clips += std::ssize(planner_.At(last_position_, number).clips);
   }
   return clips;
+}
+
+std::map<std::string, double> Feed::ReportPacks(double step_seconds) {
+  if (!batcher_.inputs().collate) return {};
+  const int packs = context_.spec.train().micro_batches();
+  double tokens = 0;
+  for (int number = 0; number < packs; ++number) {
+    tokens += static_cast<double>(planner_.At(last_position_, number).tokens);
+  }
+  const dataset::EpochSummary::Dropped oversize = planner_.Oversize(last_position_);
+  if (oversize.files > 10 * announced_oversize_) {
+    announced_oversize_ = oversize.files;
+    const auto name = [&](std::string* text, int64_t item) {
+      *text += dataset::Describe(reader_.catalog().sample(item));
+    };
+    context_.events.Notice(absl::StrCat(
+        "unified.packing: has left out ", Counted(oversize.files, "sample"),
+        " so far as too long, such as ", absl::StrJoin(oversize.examples, ", ", name)));
+  }
+  return {{"tokens", tokens},
+          {"tokens_per_second", tokens / step_seconds},
+          {"pack_fill", tokens / packs / context_.spec.unified().packing().max_tokens()},
+          {"oversize_samples", static_cast<double>(oversize.files)}};
 }
 
 std::string Feed::Describe(const std::vector<int64_t>& micro_batches) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,7 @@ class Feed {
        Batcher& batcher);
   ~Feed() { decoders_.Cancel(); }
 
+  data::ClipReader& train_reader() { return reader_; }
   data::ClipReader& validation_reader() { return validation_reader_; }
   // Of the step that Next will load.
   int64_t position() const { return position_; }
@@ -32,8 +34,10 @@ class Feed {
   void Seek(int64_t position, int64_t steps_to_come);
   absl::StatusOr<std::vector<data::Batch>> Next();
 
-  // These two are about the step loaded last, over all ranks.
+  // These three are about the step loaded last, over all ranks.
   int64_t CountClips() const;
+  // The metrics of its packs, if it has any. Samples that were too long for one are announced.
+  std::map<std::string, double> ReportPacks(double step_seconds);
   // Names the first few planned clips of these micro-batches.
   std::string Describe(const std::vector<int64_t>& micro_batches) const;
 
@@ -45,12 +49,13 @@ class Feed {
   };
 
   CacheBytes ShareCache(const Catalogs& catalogs) const;
+  double BytesOfBatch() const;
   data::PrefetchOptions Prefetching() const;
 
   const TrainingContext& context_;
   const dataset::Planner& planner_;
   Batcher& batcher_;
-  std::vector<dataset::BatchShape> shapes_;
+  std::vector<dataset::BatchShape> shapes_;  // None for packs.
   CacheBytes cache_bytes_;
   media::DecoderPool decoders_;
   data::ClipReader reader_;
@@ -60,6 +65,7 @@ class Feed {
   int64_t position_ = 0;
   int64_t last_position_ = 0;
   int64_t replaced_clips_ = 0;
+  int64_t announced_oversize_ = 0;
 };
 
 }  // namespace vtrain::engine

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <string>
 
 #include <ATen/ATen.h>
 
@@ -14,9 +15,17 @@ namespace vtrain::engine {
 // Tensors of uint8 [T, H, W, 3] on the CPU, by their numbers.
 using Videos = std::map<int64_t, at::Tensor>;
 
-// Collective. Shares the recipe's videos among the ranks, and gives rank 0 those that came out; one
-// that fails is a notice. Empty if any rank was cancelled meanwhile.
-std::optional<Videos> GenerateVideos(Recipe& recipe, parallel::Sharder& sharder,
+// By their numbers.
+struct Generated {
+  Videos videos;
+  std::map<int64_t, std::string> captions;
+
+  int64_t size() const { return std::ssize(videos) + std::ssize(captions); }
+};
+
+// Collective. Shares the recipe's videos and captions among the ranks, and gives rank 0 those that
+// came out; one that fails is a notice. Empty if any rank was cancelled meanwhile.
+std::optional<Generated> GenerateAll(Recipe& recipe, parallel::Sharder& sharder,
                                      const parallel::Group& group, report::EventSink& events,
                                      const Cancelled& cancelled);
 

@@ -9,26 +9,49 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/cache/digest.h"
-#include "worker/engine/encoder_set.h"
+#include "worker/engine/encoder_reads.h"
 #include "worker/media/decoding_version.h"
 
 namespace vtrain::engine {
 namespace {
 
-bool ReadsPixels(const Encoder& encoder) { return encoder.reads != Encoder::Reads::kCaption; }
+std::string KeyOf(const media::Window& window, int64_t frames) {
+  std::string key =
+      absl::StrFormat("%d %d %d %d/%d %dx%d %a %a %d", window.first_frame, window.frames,
+                      window.stride, window.fps.numerator, window.fps.denominator,
+                      window.size.width, window.size.height, window.crop_x, window.crop_y, frames);
+  // Entries from before there was a zoom keep their names.
+  if (window.zoom != 1) absl::StrAppendFormat(&key, " %a", window.zoom);
+  return key;
+}
+
+std::vector<std::string> EntriesOfViews(const Encoder& encoder, const data::Row& row) {
+  std::string entry = cache::Digest({"views"});
+  for (const std::string& name : encoder.views) {
+    const data::View& view = row.views.at(name);
+    if (!view.blank() && view.content.empty()) return {};
+    // Blank views differ only in their shapes.
+    const media::Window shape{.frames = view.window.frames, .size = view.window.size};
+    entry = cache::Digest(
+        {entry, view.content, KeyOf(view.blank() ? shape : view.window, shape.frames)});
+  }
+  return {entry};
+}
 
 }  // namespace
 
-std::string EntryOf(const Encoder& encoder, const data::Row& row) {
-  if (!ReadsPixels(encoder)) return cache::Digest({"caption", row.caption});
-  if (row.content.empty()) return "";
-  const media::Window& window = row.window;
-  return cache::Digest(
-      {encoder.reads == Encoder::Reads::kClip ? "clip" : "first frame", row.content,
-       absl::StrFormat("%d %d %d %d/%d %dx%d %a %a %d", window.first_frame, window.frames,
-                       window.stride, window.fps.numerator, window.fps.denominator,
-                       window.size.width, window.size.height, window.crop_x, window.crop_y,
-                       row.frames)});
+std::vector<std::string> EntriesOf(const Encoder& encoder, const data::Row& row) {
+  using Reads = Encoder::Reads;
+  if (encoder.reads == Reads::kViews) return EntriesOfViews(encoder, row);
+  if (ReadsClip(encoder)) {
+    if (row.content.empty()) return {};
+    return {cache::Digest({encoder.reads == Reads::kClip ? "clip" : "first frame", row.content,
+                           KeyOf(row.window, row.frames)})};
+  }
+  std::vector<std::string> entries =
+      encoder.reads == Reads::kCaption ? std::vector{row.caption} : row.frame_captions;
+  for (std::string& entry : entries) entry = cache::Digest({"caption", entry});
+  return entries;
 }
 
 InputCache::InputCache(const Inputs& inputs, FileSystem* files, Notice notice)
@@ -72,23 +95,45 @@ absl::Status InputCache::Label() const {
 }
 
 void InputCache::Identify(data::Row& row, const Cancelled& cancelled) {
-  if (row.media.path.empty() || std::ranges::none_of(inputs_.encoders, ReadsPixels)) return;
-  // It is for the decoder to say what is wrong with the file.
-  row.content = media_hashes_.Of(row.media, cancelled).value_or("");
+  const auto identify = [&](const media::Location& media, std::string& content) {
+    // It is for the decoder to say what is wrong with the file.
+    if (content.empty()) content = media_hashes_.Of(media, cancelled).value_or("");
+  };
+  for (const Encoder& encoder : inputs_.encoders) {
+    if (!Applies(encoder, row)) continue;
+    if (ReadsClip(encoder)) identify(row.media, row.content);
+    for (const std::string& name : encoder.views) {
+      if (data::View& view = row.views.at(name); !view.blank()) identify(view.media, view.content);
+    }
+  }
+}
+
+void InputCache::HashTable(const std::string& path, const Cancelled& cancelled) {
+  media_hashes_.Of({.path = path}, cancelled).IgnoreError();
 }
 
 bool InputCache::Has(const Encoder& encoder, const data::Row& row) const {
-  const std::string entry = EntryOf(encoder, row);
-  return !entry.empty() && shelves_.at(encoder.field).Has(entry);
+  const std::vector<std::string> entries = EntriesOf(encoder, row);
+  return !entries.empty() && std::ranges::all_of(entries, [&](const std::string& entry) {
+    return shelves_.at(encoder.field).Has(entry);
+  });
+}
+
+absl::StatusOr<at::Tensor> InputCache::Read(const Encoder& encoder, const data::Row& row) const {
+  std::vector<at::Tensor> values;
+  for (const std::string& entry : EntriesOf(encoder, row)) {
+    VT_ASSIGN_OR_RETURN(values.emplace_back(), shelves_.at(encoder.field).Read(entry));
+  }
+  if (values.empty()) return absl::NotFoundError("");
+  return encoder.reads == Encoder::Reads::kFrameCaptions ? at::stack(values) : values.front();
 }
 
 void InputCache::Recall(data::Row& row) {
   constexpr int64_t kAnnounced = 5;
   Identify(row);
   for (const Encoder& encoder : inputs_.encoders) {
-    const std::string entry = Applies(encoder, row) ? EntryOf(encoder, row) : "";
-    if (entry.empty()) continue;
-    const absl::StatusOr<at::Tensor> field = shelves_.at(encoder.field).Read(entry);
+    if (!Applies(encoder, row)) continue;
+    const absl::StatusOr<at::Tensor> field = Read(encoder, row);
     if (field.ok()) row.fields[encoder.field] = *field;
     if (field.ok() || absl::IsNotFound(field.status())) continue;
     const std::string text =
@@ -102,20 +147,32 @@ void InputCache::Recall(data::Row& row) {
   }
 }
 
+bool InputCache::Unchanged(const Encoder& encoder, const data::Row& row) {
+  if (ReadsClip(encoder)) return media_hashes_.Of(row.media).value_or("") == row.content;
+  return std::ranges::all_of(encoder.views, [&](const std::string& name) {
+    const data::View& view = row.views.at(name);
+    return view.blank() || media_hashes_.Of(view.media).value_or("") == view.content;
+  });
+}
+
 absl::Status InputCache::Keep(const Encoder& encoder, const data::Row& row) {
-  const std::string entry = EntryOf(encoder, row);
-  // If the file has changed meanwhile, the pixels may be of either version.
-  if (entry.empty() ||
-      (ReadsPixels(encoder) && media_hashes_.Of(row.media).value_or("") != row.content)) {
-    return absl::OkStatus();
-  }
+  const std::vector<std::string> entries = EntriesOf(encoder, row);
+  // If a file has changed meanwhile, the pixels may be of either version.
+  if (entries.empty() || !Unchanged(encoder, row)) return absl::OkStatus();
   // The encoder may have been loaded long after its files were hashed.
   for (const auto& [file, content] : encoder_files_.at(encoder.field)) {
     if (encoder_hashes_.Of({.path = file}).value_or("") == content) continue;
     return Refused(key_, ": the encoder's file ", file.string(),
                    " has changed since the job began");
   }
-  return WithRemedy(shelves_.at(encoder.field).Write(entry, row.fields.at(encoder.field)));
+  const at::Tensor& field = row.fields.at(encoder.field);
+  const bool stacked = encoder.reads == Encoder::Reads::kFrameCaptions;
+  for (int64_t i = 0; i < std::ssize(entries); ++i) {
+    if (i > 0 && entries[i] == entries[i - 1]) continue;
+    VT_RETURN_IF_ERROR(
+        WithRemedy(shelves_.at(encoder.field).Write(entries[i], stacked ? field[i] : field)));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status InputCache::WithRemedy(const absl::Status& written) const {

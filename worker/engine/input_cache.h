@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -15,8 +16,9 @@
 
 namespace vtrain::engine {
 
-// The name of what the encoder gives for an identified row; "" if its media cannot be read.
-std::string EntryOf(const Encoder& encoder, const data::Row& row);
+// The names of what an encoder that applies gives for an identified row: one, or one for each
+// frame's caption. None if its media cannot be read.
+std::vector<std::string> EntriesOf(const Encoder& encoder, const data::Row& row);
 
 // What a recipe's encoders have given for rows, kept in Inputs::cache. Thread-safe once it is open.
 class InputCache {
@@ -31,8 +33,10 @@ class InputCache {
   // For one rank: tidies up, and says why entries that other encoders made are not used.
   absl::Status Label() const;
 
-  // Sets `row.content`.
+  // Sets `content` in the row and in its views, as far as encoders read them.
   void Identify(data::Row& row, const Cancelled& cancelled = {});
+  // So that identifying its rows, on any rank, need not read it again.
+  void HashTable(const std::string& path, const Cancelled& cancelled);
   // Without reading the entry. The row is identified.
   bool Has(const Encoder& encoder, const data::Row& row) const;
   // Identifies the row, and gives it the fields that the cache has.
@@ -44,8 +48,12 @@ class InputCache {
   int64_t changed_files() const { return media_hashes_.changed(); }
   // Names the spec's key first.
   void Say(const std::string& text) const { notice_(key_ + ": " + text); }
+  const Notice& notice() const { return notice_; }
 
  private:
+  absl::StatusOr<at::Tensor> Read(const Encoder& encoder, const data::Row& row) const;
+  // Whether the files that the encoder read still hold what they did when the row was identified.
+  bool Unchanged(const Encoder& encoder, const data::Row& row);
   absl::Status WithRemedy(const absl::Status& written) const;
 
   const Inputs& inputs_;

@@ -23,7 +23,7 @@ namespace vtrain::engine {
 // Of the sample, only what Encoder::reads names is set.
 struct EncoderInput {
   at::Tensor pixels;   // uint8 [T, H, W, 3] on the device; T is 1 for kFirstFrame.
-  int64_t frames = 0;  // Of the whole clip.
+  int64_t frames = 0;  // Of the whole clip, or of the first view.
   std::string caption;
   at::Device device = at::kCPU;
   // Tells the user something about this sample. Of an encoder's remarks, a rank reports the first.
@@ -54,7 +54,8 @@ struct Encoder {
   // All else that it depends on, by a name that a user would recognise.
   std::map<std::string, std::string> settings;
   std::function<absl::StatusOr<at::Tensor>(const EncoderInput&)> encode;
-  // Of a result for a clip of this size, or of the largest that there can be.
+  // Of what `encode` gives for a clip, or a first view, of this size, or of the largest that there
+  // can be.
   std::function<std::vector<int64_t>(int64_t frames, media::FrameSize size)> shape;
   std::vector<std::string> views;
 };
@@ -73,7 +74,7 @@ struct Prompt {
   std::string image;
   int64_t frames = 0;
   media::FrameSize size;
-  std::vector<std::string> frame_captions;
+  std::vector<std::string> frame_captions;  // Left out, each frame has `caption`.
   // Gives its row views, if it has any. `probe` tells what a file or a folder of frames holds.
   using Probe = std::function<absl::StatusOr<dataset::Track>(const std::string& path)>;
   std::function<absl::Status(const Probe& probe, data::Row& row)> complete;
@@ -99,15 +100,18 @@ struct Inputs {
 
   // Gives a row its views. Thread-safe.
   std::function<void(const RowOrigin&, data::Row&)> complete;
-  // The views whose pixels a batch holds, as fields of their names: uint8 [B, T, H, W, 3].
+  // The views whose pixels a batch holds, as fields of their names: uint8 [B, T, H, W, 3]. A blank
+  // one is black.
   std::vector<std::string> pixels;
-  // Those that it also holds in evaluation. "video" is the clip.
+  // Those that it also holds in evaluation, and for prompts. "video" is the clip.
   std::vector<std::string> evaluation_pixels;
 
   // With these two, micro-batches are packs. `collate` makes one on the CPU from rows that have all
   // their fields, or from none for a rank that only keeps in step.
   dataset::CountTokens count_tokens;
   std::function<data::Batch(std::span<const data::Row>)> collate;
+  // A pack of made-up samples that needs as much memory as any.
+  std::function<data::Batch()> fullest_pack;
   // If set, it is called before any of these, for what may need a download.
   std::function<absl::Status(const Cancelled&)> prepare;
 };

@@ -25,7 +25,9 @@ optim::Schedule ScheduleOf(const v1::Optimizer& options, int64_t total_updates) 
   if (options.schedule() == v1::SCHEDULE_COSINE) decay = Decay::kCosine;
   const int64_t warmup = options.warmup_steps() +
                          std::llround(options.warmup_ratio() * static_cast<double>(total_updates));
-  return {options.lr(), decay, warmup, total_updates, options.min_lr()};
+  return {options.lr(),     decay,
+          warmup,           total_updates,
+          options.min_lr(), std::max(1, options.round_steps())};
 }
 
 // Neighbours with the same settings share a range, and so a kernel.

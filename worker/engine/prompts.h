@@ -29,9 +29,10 @@ absl::StatusOr<std::vector<absl::StatusOr<data::Batch>>> EncodePrompts(const Inp
                                                                        media::DecoderPool& decoders,
                                                                        const Cancelled& cancelled);
 
+// Without its views.
 data::Row RowOf(const Prompt& prompt);
 
-// Gives the row its pixels, unless it has them. Its errors are the decoder pool's.
+// Gives the row the pixels that it needs and lacks. Its errors are the decoder pool's.
 absl::Status Decode(data::Row& row, media::DecoderPool& decoders);
 
 }  // namespace vtrain::engine

@@ -18,7 +18,8 @@ std::unique_ptr<InputCache> CacheOf(const TrainingContext& context, const Inputs
       inputs, &context.files, [&context](const std::string& text) { context.events.Notice(text); });
 }
 
-// The checkpoint from which the run goes on, without its tensors; an empty one for a new run.
+}  // namespace
+
 absl::StatusOr<checkpoint::Snapshot> Resumed(const checkpoint::RunFolder& run,
                                              const StartingPoint& start) {
   const std::string folder = start.checkpoint_step > 0
@@ -30,20 +31,29 @@ absl::StatusOr<checkpoint::Snapshot> Resumed(const checkpoint::RunFolder& run,
   return state;
 }
 
-}  // namespace
-
 RunInputs::RunInputs(const TrainingContext& context)
     : context_(context),
       inputs_(context.recipe.Needs()),
       encoders_(context.group.device()),
       cache_(CacheOf(context, inputs_)),
-      batcher_(inputs_, encoders_, cache_.get(), context.events) {}
+      batcher_(inputs_, encoders_, cache_.get()) {}
+
+absl::Status RunInputs::Open() {
+  if (!inputs_.prepare) return absl::OkStatus();
+  report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);
+  return inputs_.prepare(context_.stop_requested);
+}
 
 absl::Status RunInputs::Prepare(const StartingPoint& start, const dataset::Planner& planner,
                                 int64_t total_steps) {
   VT_ASSIGN_OR_RETURN(const std::string captions,
                       CheckSamples(inputs_, start.catalogs.train, start.catalogs.validation));
   if (!captions.empty() && context_.group.rank() == 0) context_.events.Notice(captions);
+  // Only rounds have notes, and other summaries plan a whole epoch.
+  if (context_.group.rank() == 0 &&
+      context_.spec.data().length_order() == v1::LENGTH_ORDER_ROUNDS) {
+    for (const std::string& note : planner.Summary().notes) context_.events.Notice(note);
+  }
   AllowTf32(context_.spec.train().tf32(), context_.group.device());
   const checkpoint::RunFolder run(context_.spec.output());
   const std::filesystem::path staging = run.Staging(start.attempt);

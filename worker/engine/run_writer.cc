@@ -6,20 +6,17 @@
 #include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
 
-#include "common/progress.h"
 #include "common/status.h"
 #include "worker/engine/caught.h"
 #include "worker/engine/evaluation_report.h"
 #include "worker/engine/export.h"
-#include "worker/eval/samples.h"
+#include "worker/engine/sample_writer.h"
 #include "worker/report/metrics_lines.h"
 #include "worker/report/tensorboard.h"
 
 namespace vtrain::engine {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kStagedSample = "sample";
 
 absl::Status RunWriter::Start(const v1::TrainingStarted& started) {
   FileSystem& files = attempt_.files();
@@ -65,79 +62,45 @@ absl::Status RunWriter::RecordStep(const v1::StepCompleted& step) {
   return absl::OkStatus();
 }
 
-absl::Status RunWriter::RecordEvaluation(int64_t step, const EvaluationResult& result, double fps) {
-  // Each clip's and each video's problem has been reported.
-  if (result.clips == 0 && result.videos.empty()) return absl::OkStatus();
+absl::Status RunWriter::RecordEvaluation(int64_t step, const EvaluationResult& result,
+                                         const Generation& generation) {
+  // Each clip's and each sample's problem has been reported.
+  if (result.held_out.clips + result.trained.clips + result.generated.size() == 0) {
+    return absl::OkStatus();
+  }
   v1::Event event;
   v1::EvaluationCompleted& evaluation = *event.mutable_evaluation();
   evaluation.set_step(static_cast<int32_t>(step));
-  evaluation.set_clips(static_cast<int32_t>(result.clips));
-  for (const auto& [name, score] : result.mean_scores) {
-    (*evaluation.mutable_metrics())["val/" + name] = score;
-    if ("val/" + name == spec_.checkpoint().best_metric()) Rank(step, score);
+  evaluation.set_clips(static_cast<int32_t>(result.held_out.clips));
+  auto& metrics = *evaluation.mutable_metrics();
+  for (const ScoredClips* scored : {&result.held_out, &result.trained}) {
+    for (const auto& [name, score] : scored->scores) {
+      metrics[name] = score.value;
+      if (name == spec_.checkpoint().best_metric()) Rank(step, score.value);
+    }
   }
-  if (!result.mean_scores.empty()) {
+  if (!metrics.empty()) {
     const fs::path reports = attempt_.run().root() / "evaluations";
     VT_RETURN_IF_ERROR(attempt_.files().EnsureFolder(reports));
     VT_RETURN_IF_ERROR(attempt_.CommitFile(reports / (checkpoint::StepName(step) + ".json"),
                                            EvaluationReport(spec_, step, result)));
   }
-  Pictures pictures;
+  if (result.trained.clips > 0) metrics["train/clips"] = static_cast<double>(result.trained.clips);
+  SampleWriter samples(attempt_, evaluation);
   // Samples are not worth a run.
   const auto try_writing = [this](const auto& write) {
     const absl::Status written = Caught(write);
     if (!written.ok()) events_.Notice(About("no samples", written).message());
   };
-  if (result.samples.defined()) {
-    try_writing([&] { return WriteSamples(result.samples, fps, evaluation, pictures); });
-  }
-  if (!result.videos.empty()) {
-    try_writing(
-        [&] { return WriteVideos(result.videos, result.videos_fps, evaluation, pictures); });
-  }
+  try_writing([&] { return samples.WriteClips(Evaluator::Clips::kHeldOut, result.held_out); });
+  try_writing([&] { return samples.WriteClips(Evaluator::Clips::kTrained, result.trained); });
+  try_writing([&] { return samples.WriteGenerated(result.generated, generation); });
   if (step != first_step_ || !first_step_was_evaluated_) {
-    VT_RETURN_IF_ERROR(
-        Append(report::MetricsLine(evaluation), report::TensorBoardRecord(evaluation, pictures)));
+    VT_RETURN_IF_ERROR(Append(report::MetricsLine(evaluation),
+                              report::TensorBoardRecord(evaluation, samples.shown())));
   }
   events_.Emit(event);
   return absl::OkStatus();
-}
-
-absl::Status RunWriter::CommitSample(std::string_view ending, v1::EvaluationCompleted& evaluation) {
-  const fs::path path = attempt_.run().root() / "samples" /
-                        absl::StrCat(checkpoint::StepName(evaluation.step()), ending);
-  VT_RETURN_IF_ERROR(attempt_.Commit(kStagedSample, path));
-  evaluation.add_sample_paths(path);
-  return absl::OkStatus();
-}
-
-absl::Status RunWriter::WriteSamples(const at::Tensor& samples, double fps,
-                                     v1::EvaluationCompleted& evaluation, Pictures& pictures) {
-  const fs::path staged = attempt_.Staged(kStagedSample);
-  VT_RETURN_IF_ERROR(eval::WriteSampleVideo(staged, samples, fps));
-  VT_RETURN_IF_ERROR(CommitSample(".mp4", evaluation));
-  VT_ASSIGN_OR_RETURN(const std::string picture, eval::SamplePicture(samples));
-  pictures["val/samples"] = picture;
-  VT_RETURN_IF_ERROR(attempt_.files().WriteFile(staged, picture));
-  return CommitSample(".png", evaluation);
-}
-
-absl::Status RunWriter::WriteVideos(const Videos& videos, double fps,
-                                    v1::EvaluationCompleted& evaluation, Pictures& pictures) {
-  const fs::path staged = attempt_.Staged(kStagedSample);
-  std::vector<at::Tensor> all;
-  for (const auto& [number, video] : videos) {
-    const std::string name = absl::StrFormat("video-%02d", number);
-    VT_RETURN_IF_ERROR(eval::WriteVideo(staged, video, fps));
-    VT_RETURN_IF_ERROR(CommitSample(absl::StrCat("-", name, ".mp4"), evaluation));
-    VT_ASSIGN_OR_RETURN(std::string animation, eval::Animation(video, fps));
-    pictures["samples/" + name] = std::move(animation);
-    all.push_back(video);
-    progress::Tick();
-  }
-  VT_ASSIGN_OR_RETURN(const std::string picture, eval::PictureOfVideos(all));
-  VT_RETURN_IF_ERROR(attempt_.files().WriteFile(staged, picture));
-  return CommitSample("-videos.png", evaluation);
 }
 
 void RunWriter::Rank(int64_t step, double best_metric) {

@@ -26,7 +26,8 @@ class RunWriter {
   // Rewinds the logs to the step from which training starts.
   absl::Status Start(const v1::TrainingStarted& started);
   absl::Status RecordStep(const v1::StepCompleted& step);
-  absl::Status RecordEvaluation(int64_t step, const EvaluationResult& result, double fps);
+  absl::Status RecordEvaluation(int64_t step, const EvaluationResult& result,
+                                const Generation& generation);
   // Publishes a checkpoint once its shards are written, and prunes. It may run on another thread,
   // beside the Record functions.
   absl::Status CommitCheckpoint(const checkpoint::Snapshot& snapshot, int shards, absl::Time begun,
@@ -36,14 +37,6 @@ class RunWriter {
                            const std::filesystem::path& programs);
 
  private:
-  using Pictures = std::map<std::string, std::string>;  // For TensorBoard, by tag.
-
-  absl::Status WriteSamples(const at::Tensor& samples, double fps,
-                            v1::EvaluationCompleted& evaluation, Pictures& pictures);
-  absl::Status WriteVideos(const Videos& videos, double fps, v1::EvaluationCompleted& evaluation,
-                           Pictures& pictures);
-  // Moves the staged sample into samples/, under the step's name, and lists it.
-  absl::Status CommitSample(std::string_view ending, v1::EvaluationCompleted& evaluation);
   absl::Status Prune();
   void Rank(int64_t step, double best_metric);
   absl::Status Append(std::string_view metrics_line, std::string_view tensorboard_record);

@@ -69,8 +69,13 @@ std::optional<at::Tensor> Parse(const std::string& text, const Column& column) {
 
 }  // namespace
 
+bool AnyReads(const Inputs& inputs, Encoder::Reads reads) {
+  return std::ranges::count(inputs.encoders, reads, &Encoder::reads) > 0;
+}
+
 bool ReadsCaptions(const Inputs& inputs) {
-  return std::ranges::count(inputs.encoders, Encoder::Reads::kCaption, &Encoder::reads) > 0;
+  return AnyReads(inputs, Encoder::Reads::kCaption) ||
+         AnyReads(inputs, Encoder::Reads::kFrameCaptions);
 }
 
 std::string CaptionOf(const dataset::Sample& sample, const Inputs& inputs,
@@ -79,6 +84,21 @@ std::string CaptionOf(const dataset::Sample& sample, const Inputs& inputs,
   std::erase_if(captions, IsBlank);
   if (captions.empty()) return inputs.default_caption;
   return captions[key ? key->Below(std::ssize(captions)) : 0];
+}
+
+std::vector<std::string> FrameCaptionsOf(const dataset::Sample& sample, const media::Info& info,
+                                         const media::Window& window, const Inputs& inputs) {
+  std::vector<std::string> captions;
+  for (int64_t i = 0; i < window.frames; ++i) {
+    __int128 frame = window.first_frame + i * window.stride;
+    if (window.fps.numerator > 0 && info.duration.numerator > 0) {
+      frame = frame * window.fps.denominator * info.frames * info.duration.denominator /
+              (static_cast<__int128>(window.fps.numerator) * info.duration.numerator);
+    }
+    const bool has = frame < std::ssize(sample.captions) && !IsBlank(sample.captions[frame]);
+    captions.push_back(has ? sample.captions[frame] : inputs.default_caption);
+  }
+  return captions;
 }
 
 absl::StatusOr<at::Tensor> ColumnOf(const dataset::Sample& sample, const Column& column) {

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -12,11 +13,17 @@
 
 namespace vtrain::engine {
 
+bool AnyReads(const Inputs& inputs, Encoder::Reads reads);
+// A row's one, or those of its frames.
 bool ReadsCaptions(const Inputs& inputs);
 
 // One of the sample's captions by the key, or without a key its first. Blank ones do not count.
 std::string CaptionOf(const dataset::Sample& sample, const Inputs& inputs,
                       std::optional<RandomKey> key);
+
+// One for each of the window's frames, of a sample with `caption_per_frame`.
+std::vector<std::string> FrameCaptionsOf(const dataset::Sample& sample, const media::Info& info,
+                                         const media::Window& window, const Inputs& inputs);
 
 // Errors name the file and the column.
 absl::StatusOr<at::Tensor> ColumnOf(const dataset::Sample& sample, const Column& column);

@@ -7,6 +7,7 @@
 #include "common/spec_writer.h"
 #include "common/status.h"
 #include "worker/cache/digest.h"
+#include "worker/engine/sample_writer.h"
 
 namespace vtrain::engine {
 namespace {
@@ -59,7 +60,7 @@ absl::Status SamplingRecord::Rewind(int64_t step) {
   return Write();
 }
 
-absl::StatusOr<bool> SamplingRecord::Begin(int64_t step) {
+absl::StatusOr<bool> SamplingRecord::Begin(int64_t step, const Generation& generation) {
   if (deaths_ >= kDeathsToGiveUp) {
     if (std::exchange(announced_, true)) return false;
     events_.Notice(absl::StrCat(
@@ -74,7 +75,8 @@ absl::StatusOr<bool> SamplingRecord::Begin(int64_t step) {
     return false;
   }
   const std::filesystem::path last_file =
-      attempt_.run().root() / "samples" / (checkpoint::StepName(step) + "-videos.png");
+      attempt_.run().root() / "samples" /
+      (checkpoint::StepName(step) + SampleWriter::LastEnding(generation));
   if (step == done_ && Exists(last_file)) return false;
   under_way_ = step;
   VT_RETURN_IF_ERROR(Write());

@@ -8,6 +8,7 @@
 
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/checkpoint/run_folder.h"
+#include "worker/engine/recipe.h"
 #include "worker/report/event_sink.h"
 
 namespace vtrain::engine {
@@ -22,8 +23,8 @@ class SamplingRecord {
   // Training goes on from this step, so later videos are of other weights.
   absl::Status Rewind(int64_t step);
   // Whether to generate this step's videos. If so, they count as fatal until End or Abandon.
-  absl::StatusOr<bool> Begin(int64_t step);
-  // `whole` if every video came out.
+  absl::StatusOr<bool> Begin(int64_t step, const Generation& generation);
+  // `whole` if every video and caption came out.
   absl::Status End(bool whole);
   // For a stop. It may be called again.
   absl::Status Abandon();

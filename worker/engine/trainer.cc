@@ -27,6 +27,9 @@
 namespace vtrain::engine {
 namespace {
 
+// Among a checkpoint's counters, so that a resumed run scores the same trained clips.
+constexpr const char* kLatestPosition = "latest_position";
+
 bool IsMultiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
 v1::Train WithSteps(v1::Train train, const dataset::Planner& planner) {
@@ -38,6 +41,19 @@ v1::Train WithSteps(v1::Train train, const dataset::Planner& planner) {
   return train;
 }
 
+absl::StatusOr<std::unique_ptr<dataset::Planner>> PlanFrom(const v1::JobSpec& spec,
+                                                           const StartingPoint& start,
+                                                           const Inputs& inputs) {
+  VT_ASSIGN_OR_RETURN(auto planner,
+                      dataset::Planner::Create(spec, start.catalogs.train, inputs.count_tokens));
+  if (!inputs.collate) return planner;
+  VT_ASSIGN_OR_RETURN(checkpoint::Snapshot state,
+                      Resumed(checkpoint::RunFolder(spec.output()), start));
+  VT_RETURN_IF_ERROR(
+      planner->Resume(static_cast<int64_t>(state.counters[kLatestPosition]), state.packing));
+  return planner;
+}
+
 class Trainer {
  public:
   Trainer(const TrainingContext& context, const StartingPoint& start,
@@ -47,12 +63,14 @@ class Trainer {
         run_(spec_.output()),
         pinned_spec_(start.pinned_spec),
         catalogs_(start.catalogs),
+        planner_(planner),
         inputs_(inputs),
         feed_(context, catalogs_, planner, inputs.batcher()),
         train_(WithSteps(spec_.train(), planner)),
         stepper_(context.recipe, context.group, train_, spec_.ema()),
-        evaluator_(feed_.validation_reader(), inputs.batcher(),
-                   dataset::PlanEvaluation(spec_, catalogs_.validation.items()),
+        evaluator_(Evaluator::Clips::kHeldOut, feed_.validation_reader(), inputs.batcher(),
+                   dataset::PlanEvaluation(spec_, catalogs_.validation,
+                                           inputs.batcher().inputs().count_tokens),
                    spec_.eval().samples(), context.events),
         tracer_(spec_.profile(), run_.root() / "profile", context.group.rank(),
                 context.group.device()),
@@ -96,7 +114,12 @@ class Trainer {
 
   bool EvaluationIsDue() const { return AtEnd() || IsMultiple(step_, spec_.eval().every()); }
 
-  bool Generates() const { return context_.recipe.Generates().videos > 0; }
+  int64_t CountGenerated() const {
+    const Generation generation = context_.recipe.Generates();
+    return generation.videos + generation.captions;
+  }
+
+  bool Generates() const { return CountGenerated() > 0; }
 
   // While steps are skipped, the weights may be what is wrong. Saving, and so stopping, waits until
   // a good step or a rollback settles that.
@@ -140,6 +163,9 @@ class Trainer {
     if (!position && checkpoint_step > 0)
       rollbacks_ = static_cast<int64_t>(state.counters["rollbacks"]);
     feed_.Seek(position.value_or(state.data_position), train_.steps() - step_);
+    latest_position_ = checkpoint_step > 0 && state.counters.contains(kLatestPosition)
+                           ? static_cast<int64_t>(state.counters[kLatestPosition])
+                           : feed_.position();
     VT_RETURN_IF_ERROR(AnnounceStart());
     if (sampling_) VT_RETURN_IF_ERROR(sampling_->Rewind(checkpoint_step));
     return checkpoint_step == 0 || EvaluationIsDue() ? Evaluate() : absl::OkStatus();
@@ -160,6 +186,7 @@ class Trainer {
     tracer_.BeforeStep(++step_);
     const Stopwatch watch;
     report::Enter(v1::ACTIVITY_READING_CLIPS);
+    latest_position_ = feed_.position();
     VT_ASSIGN_OR_RETURN(const std::vector<data::Batch> batches, feed_.Next());
     v1::StepCompleted completed;
     completed.set_data_wait_seconds(watch.seconds());
@@ -183,6 +210,8 @@ class Trainer {
     metrics.insert(result.metrics.begin(), result.metrics.end());
     metrics.insert(result.timings.begin(), result.timings.end());
     metrics["clips_per_second"] = completed.clips() / completed.step_seconds();
+    for (const auto& [name, value] : feed_.ReportPacks(completed.step_seconds()))
+      metrics[name] = value;
     metrics["peak_memory_bytes"] = static_cast<double>(PeakMemoryBytes(context_.group.device()));
     VT_RETURN_IF_ERROR(writer_->RecordStep(completed));
     return result.requested;
@@ -232,19 +261,33 @@ class Trainer {
       for (PartState& part : stepper_.parts()) part.SwapEma();
     };
     swap_if_averaged();
-    VT_ASSIGN_OR_RETURN(std::optional<EvaluationResult> result,
-                        evaluator_.Run(context_.recipe, stepper_.sharder(), context_.group,
-                                       [this] { return EvaluationIsCancelled(); }));
+    VT_ASSIGN_OR_RETURN(std::optional<EvaluationResult> result, ScoreClips());
     VT_ASSIGN_OR_RETURN(const bool generating, result&& Generates() ? BeginVideos() : false);
-    std::optional<Videos> videos = generating ? GenerateVideos() : Videos();
+    std::optional<Generated> generated = generating ? GenerateVideos() : Generated();
     swap_if_averaged();
-    stopping_ = !result || !videos;
-    if (!result || !videos) return sampling_ ? sampling_->Abandon() : absl::OkStatus();
+    stopping_ = !result || !generated;
+    if (!result || !generated) return sampling_ ? sampling_->Abandon() : absl::OkStatus();
     if (!writer_) return absl::OkStatus();
-    result->videos = *std::move(videos);
-    VT_RETURN_IF_ERROR(writer_->RecordEvaluation(step_, *result, evaluator_.fps()));
+    result->generated = *std::move(generated);
+    VT_RETURN_IF_ERROR(writer_->RecordEvaluation(step_, *result, context_.recipe.Generates()));
     if (!generating || !sampling_) return absl::OkStatus();
-    return sampling_->End(std::ssize(result->videos) == context_.recipe.Generates().videos);
+    return sampling_->End(result->generated.size() == CountGenerated());
+  }
+
+  // Empty if it was cancelled.
+  absl::StatusOr<std::optional<EvaluationResult>> ScoreClips() {
+    const auto run = [this](Evaluator& evaluator) {
+      return evaluator.Run(context_.recipe, stepper_.sharder(), context_.group,
+                           [this] { return EvaluationIsCancelled(); });
+    };
+    VT_ASSIGN_OR_RETURN(const std::optional<ScoredClips> held_out, run(evaluator_));
+    if (!held_out) return std::nullopt;
+    Evaluator of_latest_step(Evaluator::Clips::kTrained, feed_.train_reader(), inputs_.batcher(),
+                             TrainedClips(spec_, planner_, latest_position_),
+                             spec_.eval().train_clips(), context_.events);
+    VT_ASSIGN_OR_RETURN(const std::optional<ScoredClips> trained, run(of_latest_step));
+    if (!trained) return std::nullopt;
+    return EvaluationResult{*held_out, *trained};
   }
 
   // Whether this evaluation is to have any.
@@ -252,17 +295,20 @@ class Trainer {
     report::Enter(v1::ACTIVITY_SAVING);
     VT_RETURN_IF_ERROR(checkpointer_.Finish());
     report::Enter(v1::ACTIVITY_EVALUATING);
-    VT_ASSIGN_OR_RETURN(const bool begun, sampling_ ? sampling_->Begin(step_) : false);
+    VT_ASSIGN_OR_RETURN(const bool begun,
+                        sampling_ ? sampling_->Begin(step_, context_.recipe.Generates()) : false);
     return context_.group.FromRankZero(int64_t{begun ? 1 : 0}) == 1;
   }
 
-  std::optional<Videos> GenerateVideos() {
-    return evaluator_.Generate(context_.recipe, stepper_.sharder(), context_.group, [this] {
-      if (!EvaluationIsCancelled()) return false;
-      // At once, since the gathers that remain may outlast the time that a stop is given.
-      if (sampling_) sampling_->Abandon().IgnoreError();
-      return true;
-    });
+  std::optional<Generated> GenerateVideos() {
+    return GenerateAll(context_.recipe, stepper_.sharder(), context_.group, context_.events,
+                       [this] {
+                         if (!EvaluationIsCancelled()) return false;
+                         // At once, since the gathers that remain may outlast the time that a stop
+                         // is given.
+                         if (sampling_) sampling_->Abandon().IgnoreError();
+                         return true;
+                       });
   }
 
   absl::Status Save() {
@@ -274,10 +320,12 @@ class Trainer {
       VT_RETURN_IF_ERROR(CheckReplicas(stepper_, context_.group));
     std::map<std::string, double> counters = inputs_.counters();
     counters["rollbacks"] = static_cast<double>(rollbacks_);
+    counters[kLatestPosition] = static_cast<double>(latest_position_);
     return checkpointer_.Begin({.step = step_,
                                 .data_position = feed_.position(),
                                 .counters = std::move(counters),
-                                .spec_yaml = spec::ToYaml(spec_)});
+                                .spec_yaml = spec::ToYaml(spec_),
+                                .packing = planner_.StateAt(latest_position_)});
   }
 
   const TrainingContext& context_;
@@ -285,7 +333,8 @@ class Trainer {
   checkpoint::RunFolder run_;
   const v1::JobSpec& pinned_spec_;
   const Catalogs& catalogs_;
-  const RunInputs& inputs_;
+  const dataset::Planner& planner_;
+  RunInputs& inputs_;
   Feed feed_;
   v1::Train train_;  // With its length in steps.
   Stepper stepper_;
@@ -296,6 +345,7 @@ class Trainer {
   Checkpointer checkpointer_;               // After the writer, which its thread uses.
   int64_t step_ = 0;                        // Steps done.
   int64_t saved_step_ = 0;
+  int64_t latest_position_ = 0;  // The planner's, of the latest step, or else of the first.
   // By part, so that one that trains on alternate steps cannot hide another's trouble.
   std::map<std::string, int64_t> skipped_in_a_row_;
   int64_t rollbacks_ = 0;
@@ -307,9 +357,9 @@ class Trainer {
 
 absl::Status Train(const TrainingContext& context) {
   VT_ASSIGN_OR_RETURN(const StartingPoint start, AgreeOnStart(context));
-  VT_ASSIGN_OR_RETURN(const auto planner,
-                      dataset::Planner::Create(context.spec, start.catalogs.train.items()));
   RunInputs inputs(context);
+  VT_RETURN_IF_ERROR(inputs.Open());
+  VT_ASSIGN_OR_RETURN(const auto planner, PlanFrom(context.spec, start, inputs.batcher().inputs()));
   VT_RETURN_IF_ERROR(
       inputs.Prepare(start, *planner, WithSteps(context.spec.train(), *planner).steps()));
   report::Enter(v1::ACTIVITY_LOADING_WEIGHTS);

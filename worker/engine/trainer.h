@@ -3,6 +3,7 @@
 
 #include <absl/status/status.h>
 
+#include "common/cancellation.h"
 #include "common/subprocess.h"
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/checkpoint/run_folder.h"
@@ -23,7 +24,7 @@ struct TrainingContext {
   // Telling one rank is enough: all stop after the same step.
   Recipe::Cancelled stop_requested;
   // True once for each request. Only rank 0 is asked.
-  std::function<bool()> take_save_request = [] { return false; };
+  std::function<bool()> take_save_request = Never;
   // The folder of vt-data and vt-decoder.
   std::filesystem::path programs = SiblingProgram("").parent_path();
 };

@@ -29,6 +29,22 @@ media::FrameSize SizeOf(const at::Tensor& frames) {
 
 }  // namespace
 
+at::Tensor StackPadded(const std::vector<at::Tensor>& clips) {
+  int64_t frames = 0, height = 0, width = 0;
+  for (const at::Tensor& clip : clips) {
+    frames = std::max(frames, clip.size(0));
+    height = std::max(height, clip.size(1));
+    width = std::max(width, clip.size(2));
+  }
+  std::vector<at::Tensor> padded;
+  padded.reserve(clips.size());
+  for (const at::Tensor& clip : clips) {
+    padded.push_back(at::constant_pad_nd(
+        clip, {0, 0, 0, width - clip.size(2), 0, height - clip.size(1), 0, frames - clip.size(0)}));
+  }
+  return at::stack(padded);
+}
+
 absl::Status WriteSampleVideo(const std::filesystem::path& path, const at::Tensor& clips,
                               double fps) {
   const at::Tensor frames = Stack(clips);
@@ -41,8 +57,7 @@ absl::StatusOr<std::string> SamplePicture(const at::Tensor& clips) {
   for (const int64_t frame : std::set<int64_t>{0, clips.size(1) / 2, clips.size(1) - 1}) {
     columns.push_back(Stack(clips.narrow(1, frame, 1)));
   }
-  const at::Tensor picture = at::cat(columns, 2).contiguous();
-  return media::EncodePng(picture.const_data_ptr<uint8_t>(), SizeOf(picture));
+  return Png(at::cat(columns, 2)[0]);
 }
 
 absl::Status WriteVideo(const std::filesystem::path& path, const at::Tensor& video, double fps) {
@@ -53,19 +68,20 @@ absl::Status WriteVideo(const std::filesystem::path& path, const at::Tensor& vid
 }
 
 absl::StatusOr<std::string> PictureOfVideos(const std::vector<at::Tensor>& videos) {
-  int64_t frames = 0, height = 0, width = 0;
-  for (const at::Tensor& video : videos) {
-    frames = std::max(frames, video.size(0));
-    height = std::max(height, video.size(1));
-    width = std::max(width, video.size(2));
-  }
+  int64_t frames = 0;
   std::vector<at::Tensor> rows;
   for (const at::Tensor& video : videos) {
-    const at::Tensor shown = at::stack({video[0], video[video.size(0) / 2], video[-1]});
-    rows.push_back(at::constant_pad_nd(
-        shown.slice(0, 0, frames), {0, 0, 0, width - video.size(2), 0, height - video.size(1)}));
+    frames = std::max(frames, video.size(0));
+    rows.push_back(at::stack({video[0], video[video.size(0) / 2], video[-1]}));
   }
-  return SamplePicture(at::stack(rows));
+  return SamplePicture(StackPadded(rows).slice(1, 0, frames));
+}
+
+at::Tensor Strip(const at::Tensor& video) { return video.transpose(0, 1).flatten(1, 2); }
+
+absl::StatusOr<std::string> Png(const at::Tensor& picture) {
+  const at::Tensor dense = picture.contiguous();
+  return media::EncodePng(dense.const_data_ptr<uint8_t>(), SizeOf(dense));
 }
 
 absl::StatusOr<std::string> Animation(const at::Tensor& video, double fps) {

@@ -10,6 +10,9 @@
 
 namespace vtrain::eval {
 
+// Such clips from CPU uint8 [T, H, W, 3] of any sizes. Black fills the room that one leaves.
+at::Tensor StackPadded(const std::vector<at::Tensor>& clips);
+
 // One clip above another.
 absl::Status WriteSampleVideo(const std::filesystem::path& path, const at::Tensor& clips,
                               double fps);
@@ -24,6 +27,11 @@ absl::Status WriteVideo(const std::filesystem::path& path, const at::Tensor& vid
 
 // As SamplePicture.
 absl::StatusOr<std::string> PictureOfVideos(const std::vector<at::Tensor>& videos);
+
+// Its frames side by side: [H, T * W, 3].
+at::Tensor Strip(const at::Tensor& video);
+// picture: [H, W, 3].
+absl::StatusOr<std::string> Png(const at::Tensor& picture);
 
 // A small GIF.
 absl::StatusOr<std::string> Animation(const at::Tensor& video, double fps);

@@ -12,6 +12,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/file_system.h"
+#include "worker/checkpoint/lazy_tensors.h"
 #include "worker/checkpoint/tensor_match.h"
 #include "worker/nn/module.h"
 
@@ -41,8 +42,17 @@ absl::Status Write(FileSystem& files, const std::filesystem::path& file, const A
                    const checkpoint::NamedTensors& trained, Dialect dialect,
                    const std::function<std::string(const std::string&)>& original_name);
 
-// A diffusers model folder, made if need be, with the adapters added to `base` in fp32. Tensors
-// keep their types, and one is in memory at a time.
+// The two files of PEFT's `save_pretrained`, in a folder that exists. They fit any PyTorch model
+// whose layers have these names. `trained` may hold other tensors too.
+absl::Status WritePeft(FileSystem& files, const std::filesystem::path& folder,
+                       const Adapters& adapters, const checkpoint::NamedTensors& trained);
+
+// `base` with the adapters added in fp32. Tensors are stored in their own types.
+absl::StatusOr<checkpoint::LazyTensors> Merged(const Adapters& adapters,
+                                               const checkpoint::NamedTensors& base,
+                                               const checkpoint::NamedTensors& trained);
+
+// That as a diffusers model folder, made if need be.
 absl::Status WriteMerged(FileSystem& files, const std::filesystem::path& folder,
                          const nlohmann::json& config, const Adapters& adapters,
                          const checkpoint::NamedTensors& base,

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "common/status.h"
-#include "worker/checkpoint/lazy_tensors.h"
 #include "worker/lora/lora.h"
 
 namespace vtrain::lora {
@@ -96,9 +95,27 @@ absl::Status Write(FileSystem& files, const std::filesystem::path& file, const A
   return checkpoint::WriteSafetensors(tensors, *opened);
 }
 
-absl::Status WriteMerged(FileSystem& files, const std::filesystem::path& folder,
-                         const nlohmann::json& config, const Adapters& adapters,
-                         const NamedTensors& base, const NamedTensors& trained) {
+absl::Status WritePeft(FileSystem& files, const std::filesystem::path& folder,
+                       const Adapters& adapters, const NamedTensors& trained) {
+  VT_ASSIGN_OR_RETURN(const auto factors, ByLayer(adapters, trained));
+  NamedTensors tensors;
+  for (const auto& [layer, pair] : factors) {
+    const std::string name = "base_model.model." + layer;
+    tensors[name + kDown] = pair.down;
+    tensors[name + kUp] = pair.up;
+  }
+  const nlohmann::json config{{"peft_type", "LORA"},
+                              {"r", adapters.rank},
+                              {"lora_alpha", adapters.alpha},
+                              {"target_modules", adapters.layers}};
+  VT_RETURN_IF_ERROR(files.WriteFile(folder / "adapter_config.json", config.dump(2) + "\n"));
+  VT_ASSIGN_OR_RETURN(const auto opened,
+                      files.Open(folder / "adapter_model.safetensors", FileSystem::Mode::kReplace));
+  return checkpoint::WriteSafetensors(tensors, *opened);
+}
+
+absl::StatusOr<checkpoint::LazyTensors> Merged(const Adapters& adapters, const NamedTensors& base,
+                                               const NamedTensors& trained) {
   VT_ASSIGN_OR_RETURN(const auto factors, ByLayer(adapters, trained));
   for (const auto& [layer, pair] : factors) {
     const auto weight = base.find(layer + ".weight");
@@ -107,14 +124,20 @@ absl::Status WriteMerged(FileSystem& files, const std::filesystem::path& folder,
       return Invalid("the base model has no ", layer, ".weight that fits its adapter");
     }
   }
-  const auto merge = [&](const std::string& name) {
+  const auto merge = [factors, base, scale = adapters.scale()](const std::string& name) {
     const auto pair = name.ends_with(".weight") ? factors.find(Parent(name)) : factors.end();
     if (pair == factors.end()) return base.at(name);
-    return at::addmm(base.at(name).to(at::kFloat), pair->second.up, pair->second.down, 1,
-                     adapters.scale());
+    return at::addmm(base.at(name).to(at::kFloat), pair->second.up, pair->second.down, 1, scale);
   };
+  return checkpoint::LazyTensors{base, merge};
+}
+
+absl::Status WriteMerged(FileSystem& files, const std::filesystem::path& folder,
+                         const nlohmann::json& config, const Adapters& adapters,
+                         const NamedTensors& base, const NamedTensors& trained) {
+  VT_ASSIGN_OR_RETURN(const checkpoint::LazyTensors merged, Merged(adapters, base, trained));
   VT_RETURN_IF_ERROR(files.EnsureFolder(folder));
-  VT_RETURN_IF_ERROR(checkpoint::WritePretrainedLazily(files, folder, config, {base, merge}));
+  VT_RETURN_IF_ERROR(checkpoint::WritePretrainedLazily(files, folder, config, merged));
   return files.SyncFolder(folder);
 }
 

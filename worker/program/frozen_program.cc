@@ -47,11 +47,15 @@ absl::StatusOr<std::unique_ptr<FrozenProgram>> FrozenProgram::Load(
   return frozen;
 }
 
-std::vector<Value> FrozenProgram::Outputs() const {
-  std::vector<Value> outputs;
-  outputs.reserve(outputs_.size());
-  for (const ValueId output : outputs_) outputs.push_back(program_->graph().values[output]);
-  return outputs;
+std::vector<Value> FrozenProgram::Inputs() const { return ValuesOf(program_->graph().inputs); }
+
+std::vector<Value> FrozenProgram::Outputs() const { return ValuesOf(outputs_); }
+
+std::vector<Value> FrozenProgram::ValuesOf(const std::vector<ValueId>& ids) const {
+  std::vector<Value> values;
+  values.reserve(ids.size());
+  for (const ValueId id : ids) values.push_back(program_->graph().values[id]);
+  return values;
 }
 
 absl::Status FrozenProgram::Accepts(const std::vector<std::vector<int64_t>>& shapes) const {

@@ -23,6 +23,7 @@ class FrozenProgram {
   absl::StatusOr<checkpoint::NamedTensors> ReadWeights() const { return program_->ReadWeights(); }
 
   // As they were exported.
+  std::vector<Value> Inputs() const;
   std::vector<Value> Outputs() const;
   // Refuses inputs of these shapes, unless it was exported for them.
   absl::Status Accepts(const std::vector<std::vector<int64_t>>& shapes) const;
@@ -33,6 +34,8 @@ class FrozenProgram {
  private:
   explicit FrozenProgram(std::unique_ptr<Program> program)
       : program_(std::move(program)), placement_({program_.get()}, {}) {}
+
+  std::vector<Value> ValuesOf(const std::vector<ValueId>& ids) const;
 
   std::unique_ptr<Program> program_;
   Placement placement_;

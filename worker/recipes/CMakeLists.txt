@@ -1,6 +1,11 @@
 add_subdirectory(shared)
+add_subdirectory(scores)
 add_subdirectory(autoencoder)
 add_subdirectory(encoders)
 add_subdirectory(diffusion)
+add_subdirectory(disco)
+add_subdirectory(show_how_to)
+add_subdirectory(unified)
 add_subdirectory(exported)
-vt_library(vt_recipes TENSOR DEPS vt_recipes_autoencoder vt_recipes_diffusion vt_recipes_exported)
+vt_library(vt_recipes TENSOR DEPS vt_recipes_autoencoder vt_recipes_diffusion vt_recipes_disco
+           vt_recipes_exported vt_recipes_show_how_to vt_recipes_unified)

@@ -5,6 +5,7 @@
 
 #include <absl/strings/strip.h>
 
+#include "common/cancellation.h"
 #include "common/spec_loader.h"
 #include "common/spec_rules.h"
 #include "common/status.h"
@@ -60,8 +61,7 @@ absl::StatusOr<Parts> FromPublished(const v1::ReconstructionRequest& request) {
   spec.set_from(request.source());
   VT_ASSIGN_OR_RETURN(auto model, autoencoder::BuildModel(spec, nullptr));
   const checkpoint::NamedShapes shapes = engine::ShapesOf(*model);
-  VT_ASSIGN_OR_RETURN(auto weights,
-                      autoencoder::ReadModelWeights(spec, *model, shapes, [] { return false; }));
+  VT_ASSIGN_OR_RETURN(auto weights, autoencoder::ReadModelWeights(spec, *model, shapes, Never));
   return Parts{{spec.architecture(), std::move(model)}, std::move(weights)};
 }
 

@@ -7,6 +7,7 @@
 #include <absl/log/log.h>
 #include <google/protobuf/util/time_util.h>
 
+#include "common/cancellation.h"
 #include "common/rpc.h"
 #include "common/status.h"
 #include "worker/report/rank_status.h"
@@ -161,7 +162,7 @@ void CoordinatorLink::SendUntil(const std::stop_token& stop) {
       changed_.notify_all();
     }
     changed_.wait_until(lock, stop, begun + (status.ok() ? kCallInterval : kPauseAfterFailure),
-                        [] { return false; });
+                        Never);
   }
 }
 

@@ -4,8 +4,12 @@
 #include <bit>
 
 #include <absl/crc/crc32c.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 #include <absl/time/clock.h>
 
+#include "common/text.h"
 #include "vtrain/tensorboard/v1/event.pb.h"
 
 namespace vtrain::report {
@@ -41,6 +45,24 @@ void AddScalar(tb::Event& event, const std::string& tag, double value) {
   Add(event, tag).set_scalar(static_cast<float>(value));
 }
 
+// TensorBoard reads text as Markdown, in which an indented block stays as it is.
+void AddText(tb::Event& event, const std::string& tag, std::string_view text) {
+  constexpr int kTextType = 7;
+  std::string block;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    absl::StrAppend(&block, "    ", Printable(line), "\n");
+  }
+  tb::Value& value = Add(event, tag);
+  value.mutable_metadata()->mutable_plugin()->set_name("text");
+  value.mutable_tensor()->set_type(kTextType);
+  value.mutable_tensor()->add_texts(block);
+}
+
+std::string EvaluationTag(std::string_view name) {
+  return absl::ConsumePrefix(&name, "train/") ? absl::StrCat("train_clips/", name)
+                                              : std::string(name);
+}
+
 }  // namespace
 
 std::string TensorBoardStart(int64_t first_step) {
@@ -60,12 +82,16 @@ std::string TensorBoardRecord(const v1::StepCompleted& step) {
   return Record(event, step.step());
 }
 
-std::string TensorBoardRecord(const v1::EvaluationCompleted& evaluation,
-                              const std::map<std::string, std::string>& pictures) {
+std::string TensorBoardRecord(const v1::EvaluationCompleted& evaluation, const Shown& shown) {
   tb::Event event;
-  for (const auto& [name, value] : evaluation.metrics()) AddScalar(event, name, value);
+  for (const auto& [name, value] : evaluation.metrics()) {
+    AddScalar(event, EvaluationTag(name), value);
+  }
   // TensorBoard tells the format from the bytes.
-  for (const auto& [tag, picture] : pictures) Add(event, tag).mutable_image()->set_png(picture);
+  for (const auto& [tag, picture] : shown.pictures) {
+    Add(event, EvaluationTag(tag)).mutable_image()->set_png(picture);
+  }
+  for (const auto& [tag, text] : shown.texts) AddText(event, tag, text);
   return Record(event, evaluation.step());
 }
 

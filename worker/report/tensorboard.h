@@ -12,8 +12,14 @@ namespace vtrain::report {
 std::string TensorBoardStart(int64_t first_step);
 
 std::string TensorBoardRecord(const v1::StepCompleted& step);
-// `pictures` are PNG or GIF files, by tag.
-std::string TensorBoardRecord(const v1::EvaluationCompleted& evaluation,
-                              const std::map<std::string, std::string>& pictures);
+
+// Each is by its tag.
+struct Shown {
+  std::map<std::string, std::string> pictures;  // PNG or GIF files.
+  std::map<std::string, std::string> texts;
+};
+
+// Since `train/` holds the steps' metrics there, an evaluation's go to `train_clips/`.
+std::string TensorBoardRecord(const v1::EvaluationCompleted& evaluation, const Shown& shown);
 
 }  // namespace vtrain::report

@@ -1,12 +1,13 @@
 // The diffusion recipe on the fake device, where a stray CPU tensor fails and reads are counted.
 #include <gtest/gtest.h>
 
+#include "common/cancellation.h"
 #include "tests/support/fake_device.h"
+#include "tests/support/random_model.h"
 #include "tests/support/recipe_from_file.h"
 #include "tests/support/strict_backend.h"
 #include "tests/support/temporary_folder.h"
 #include "tests/worker/models/tiny_encoders.h"
-#include "worker/checkpoint/pretrained.h"
 #include "worker/engine/stepper.h"
 #include "worker/models/clip/vision.h"
 #include "worker/models/registry.h"
@@ -17,17 +18,7 @@ namespace {
 
 using nlohmann::json;
 using test::Must;
-
-bool Never() { return false; }
-
-void WriteRandom(const std::filesystem::path& folder, nn::Module& model, const json& config) {
-  NamedTensors weights;
-  for (const auto& named : model.Parameters())
-    weights[named.name] = nn::InitialValue(named, RandomKey(1));
-  FileSystem files;
-  CHECK_OK(files.EnsureFolder(folder));
-  CHECK_OK(checkpoint::WritePretrained(files, folder, config, weights));
-}
+using test::WriteRandom;
 
 void WriteJob(const std::filesystem::path& folder) {
   const auto vae = models::AutoencoderNamed("wan").create(

@@ -21,6 +21,14 @@ namespace vtrain::test {
 struct RecipeScript {
   // Without encoders, which the recipe adds.
   engine::Inputs inputs{.video = false, .key = "encoders"};
+  struct Wanted {
+    std::string field;
+    engine::Encoder::Reads reads;
+    std::vector<std::string> views;
+  };
+  std::vector<Wanted> encoders{{"latents", engine::Encoder::Reads::kClip},
+                               {"first", engine::Encoder::Reads::kFirstFrame},
+                               {"text", engine::Encoder::Reads::kCaption}};
   std::filesystem::path weights;  // A file with the one number that the encoders multiply by.
   std::string tokens = "512";     // A setting of the text encoder.
   int64_t longest_text = 3;       // What it says of its results.
@@ -36,15 +44,19 @@ struct RecipeLog {
   std::atomic<int> loads = 0;
   std::atomic<int> clips = 0;
   std::atomic<int> captions = 0;
+  std::atomic<int> views = 0;
+  std::atomic<int> frame_captions = 0;
   std::atomic<bool> encoders_met = false;  // Both were loaded while one ran.
   std::atomic<bool> loaded_in_a_step = false;
   std::mutex mutex;
   std::map<uint64_t, data::Batch> batches;  // By the micro-batch's key.
   std::vector<data::Batch> held_out;
+  std::vector<absl::StatusOr<data::Batch>> prompts;
 };
 
 // Fits two blocks to `latents` (each frame's mean colour), `first` (the first frame's, plus the
 // clip's length) and `text` (the caption's bytes after a 1). A video is of one prompt.
+// Views are encoded as the sum of their frames' mean colours, and a frame's caption as 8 bytes.
 class EncodedRecipe final : public engine::Recipe {
  public:
   EncodedRecipe(v1::Optimizer optimizer, const RecipeScript& script, RecipeLog& log)
@@ -56,15 +68,20 @@ class EncodedRecipe final : public engine::Recipe {
     using Reads = engine::Encoder::Reads;
     if (script_.on_needs) script_.on_needs();
     engine::Inputs inputs = script_.inputs;
-    inputs.encoders = {EncoderOf("latents", Reads::kClip, pixel_factor_),
-                       EncoderOf("first", Reads::kFirstFrame, pixel_factor_),
-                       EncoderOf("text", Reads::kCaption, text_factor_)};
-    inputs.encoders.back().settings["config"] =
-        R"({"layers": 1, "tokens": )" + script_.tokens + "}";
+    for (const auto& [field, reads, views] : script_.encoders) {
+      const bool of_text = reads == Reads::kCaption || reads == Reads::kFrameCaptions;
+      engine::Encoder& encoder = inputs.encoders.emplace_back(
+          EncoderOf(field, reads, of_text ? text_factor_ : pixel_factor_));
+      encoder.views = views;
+      if (of_text)
+        encoder.settings["config"] = R"({"layers": 1, "tokens": )" + script_.tokens + "}";
+    }
     return inputs;
   }
   void TakePrompts(const std::vector<absl::StatusOr<data::Batch>>& prompts) override {
     prompts_ = prompts;
+    const std::scoped_lock lock(log_.mutex);
+    log_.prompts = prompts;
   }
 
   std::vector<engine::Phase> Phases(int64_t /*step*/) const override {
@@ -119,6 +136,8 @@ class EncodedRecipe final : public engine::Recipe {
   }
 
  private:
+  static constexpr int64_t kFrameCaptionBytes = 8;
+
   struct Scale final : nn::Block {
     nn::Tensors Forward(const nn::Tensors& inputs) const override { return {inputs[0] * x.value}; }
     nn::Parameter& x = AddParameter("x", {.shape = {3}, .mean = 1});
@@ -141,11 +160,21 @@ class EncodedRecipe final : public engine::Recipe {
     TORCH_CHECK(std::this_thread::get_id() == thread_ && !at::GradMode::is_enabled());
     if (pixel_factor_.x.value.defined() && text_factor_.x.value.defined()) log_.encoders_met = true;
     if (script_.on_encode) VT_RETURN_IF_ERROR(script_.on_encode(input));
-    if (reads == engine::Encoder::Reads::kCaption) {
-      ++log_.captions;
+    const bool of_frame = reads == engine::Encoder::Reads::kFrameCaptions;
+    if (of_frame || reads == engine::Encoder::Reads::kCaption) {
+      ++(of_frame ? log_.frame_captions : log_.captions);
       std::vector<float> bytes{1};
       bytes.insert(bytes.end(), input.caption.begin(), input.caption.end());
+      if (of_frame) bytes.resize(kFrameCaptionBytes);
       return at::tensor(bytes).to(input.device) * text_factor_.x.value;
+    }
+    if (reads == engine::Encoder::Reads::kViews) {
+      ++log_.views;
+      at::Tensor sum = at::zeros({input.frames, 3}, at::device(input.device));
+      for (const at::Tensor& view : input.views) {
+        if (view.defined()) sum = sum + view.to(at::kFloat).mean({1, 2});
+      }
+      return sum * pixel_factor_.x.value;
     }
     const at::Tensor colours = input.pixels.to(at::kFloat).mean({1, 2}) * pixel_factor_.x.value;
     if (reads == engine::Encoder::Reads::kFirstFrame) return colours.view({3}) + input.frames;
@@ -173,8 +202,10 @@ class EncodedRecipe final : public engine::Recipe {
             [this, reads](int64_t frames, media::FrameSize) {
               if (reads == engine::Encoder::Reads::kCaption)
                 return std::vector{script_.longest_text};
-              return reads == engine::Encoder::Reads::kClip ? std::vector<int64_t>{frames, 3}
-                                                            : std::vector<int64_t>{3};
+              if (reads == engine::Encoder::Reads::kFrameCaptions)
+                return std::vector{kFrameCaptionBytes};
+              return reads == engine::Encoder::Reads::kFirstFrame ? std::vector<int64_t>{3}
+                                                                  : std::vector<int64_t>{frames, 3};
             }};
   }
 

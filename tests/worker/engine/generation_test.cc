@@ -13,7 +13,7 @@ class GenerationTest : public test::EncodedRun {
  protected:
   GenerationTest() {
     script_.inputs.prompts = {
-        {"a", "", 5, {16, 24}}, {"bb", "", 1, {7, 9}}, {"ccc", "", 3, {20, 512}}};
+        {"a", "", 5, {16, 24}}, {"bb", "", 2, {7, 9}}, {"ccc", "", 3, {20, 512}}};
     overrides_.insert(overrides_.end(), {"train.parallel=fsdp", "ema.decay=0.5"});
   }
 
@@ -62,7 +62,7 @@ TEST_F(GenerationTest, VideosAreWrittenAtEveryEvaluationWithoutValidationData) {
   ASSERT_EQ(first.size(), 5 * 16 * 24 * 3);
   EXPECT_NEAR(static_cast<uint8_t>(first.front()), 52, 2);
   EXPECT_NEAR(static_cast<uint8_t>(first.back()), 132, 2);
-  EXPECT_EQ(Pixels(paths[1]).size(), 8 * 10 * 3);
+  EXPECT_EQ(Pixels(paths[1]).size(), 2 * 8 * 10 * 3);
   EXPECT_THAT(Must(ReadFile(run_.root() / "metrics.jsonl")),
               testing::StartsWith("{\"step\":0,\"val/clips\":0}\n"));
   EXPECT_FALSE(Exists(run_.root() / "evaluations"));

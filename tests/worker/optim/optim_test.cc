@@ -50,6 +50,15 @@ TEST(Schedule, DecaysTowardsZeroAtTheEnd) {
   EXPECT_DOUBLE_EQ(schedule.Rate(7), 1.5);
 }
 
+TEST(Schedule, GivesEachUpdateOfARoundTheRateOfThatRound) {
+  const Schedule rounds{2, Schedule::Decay::kCosine, 2, 10, 0.5};
+  // Both end within a round.
+  const Schedule updates{2, Schedule::Decay::kCosine, 2 * 7 - 3, 10 * 7 - 1, 0.5, 7};
+  for (int64_t update = 1; update <= updates.total_updates; ++update) {
+    EXPECT_EQ(updates.Rate(update), rounds.Rate((update - 1) / 7 + 1)) << update;
+  }
+}
+
 TEST(LossScale, DoublesAfterALongCleanRunAndHasAFloor) {
   LossScale scale;
   EXPECT_TRUE(scale.Lower());

@@ -1,7 +1,5 @@
 #include "worker/recipes/autoencoder/clip_shapes.h"
 
-#include <algorithm>
-
 #include "common/spec_data.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -10,12 +8,6 @@
 
 namespace vtrain::recipes::autoencoder {
 namespace {
-
-absl::Status CheckFits(const Perceptual& network, media::FrameSize size) {
-  if (std::min(size.height, size.width) >= network.smallest_side()) return absl::OkStatus();
-  return Invalid(network.key(), ": needs frames of at least ", network.smallest_side(),
-                 " pixels a side, not ", size.width, "x", size.height);
-}
 
 absl::Status CheckFits(const Adversary& adversary, const dataset::BatchShape& shape) {
   const kernels::Triple clip{shape.frames, shape.size.height, shape.size.width};
@@ -29,20 +21,21 @@ absl::Status CheckFits(const Adversary& adversary, const dataset::BatchShape& sh
 }  // namespace
 
 absl::Status CheckShapes(const v1::JobSpec& spec, models::VideoAutoencoder::Compression compression,
-                         const std::deque<Perceptual>& networks, const Adversary* adversary) {
+                         const std::deque<scores::LpipsNetwork>& networks,
+                         const Adversary* adversary) {
   const auto [time, space, shortest] = compression;
   VT_RETURN_IF_ERROR(CheckClipSizes(
       spec, std::bind_front(&SizeRule::Check, SizeRule{shortest, time, space, space})));
   const v1::Data& data = spec.data();
-  for (const Perceptual& network : networks) {
+  for (const scores::LpipsNetwork& network : networks) {
     if (!spec::HasValidation(data)) break;
-    VT_RETURN_IF_ERROR(CheckFits(network, {data.clip().height(), data.clip().width()}));
+    VT_RETURN_IF_ERROR(network.CheckFits({data.clip().height(), data.clip().width()}));
   }
   VT_ASSIGN_OR_RETURN(const auto shapes, dataset::BatchShapes(spec));
   for (const dataset::BatchShape& shape : shapes) {
     const v1::AutoencoderLoss& loss = spec.autoencoder().loss();
     if (loss.perceptual_weight() > 0 && loss.perceptual_program().empty()) {
-      VT_RETURN_IF_ERROR(CheckFits(networks.front(), shape.size));
+      VT_RETURN_IF_ERROR(networks.front().CheckFits(shape.size));
     }
     if (adversary != nullptr) VT_RETURN_IF_ERROR(CheckFits(*adversary, shape));
   }

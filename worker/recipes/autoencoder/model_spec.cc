@@ -1,5 +1,6 @@
 #include "worker/recipes/autoencoder/model_spec.h"
 
+#include "common/cancellation.h"
 #include "common/status.h"
 #include "worker/checkpoint/hub.h"
 #include "worker/checkpoint/pretrained.h"
@@ -24,7 +25,7 @@ absl::StatusOr<json> ConfigOfBareWeights(v1::Model& spec, const std::string& key
   if (checkpoint::IsHubName(spec.from())) {
     config = models::wan::ConfigOfVendorFile(checkpoint::SourceName::Parse(spec.from()).file);
   } else {
-    const auto read = checkpoint::ReadWeights(spec.from(), [] { return false; });
+    const auto read = checkpoint::ReadWeights(spec.from(), Never);
     if (absl::IsNotFound(read.status())) return Invalid(key, ".from: ", absence, ", nor weights");
     VT_ASSIGN_OR_RETURN(const auto tensors, About(key + ".from", read));
     VT_ASSIGN_OR_RETURN(const auto entry,

@@ -5,6 +5,7 @@
 #include "common/status.h"
 #include "worker/dataset/plan/planner.h"
 #include "worker/program/archive/shapes.h"
+#include "worker/recipes/scores/pieces.h"
 
 namespace vtrain::recipes::autoencoder {
 namespace {
@@ -16,7 +17,7 @@ absl::Status CheckFits(const program::FrozenProgram& network, const dataset::Bat
   if (outputs.size() != 1) return Invalid("must return one tensor, not ", outputs.size());
   const std::vector<program::Size>& sizes = outputs.front().sizes;
   const int64_t frames = int64_t{shape.clips} * shape.frames;
-  const int64_t pieces = CountPieces(frames, int64_t{shape.size.height} * shape.size.width);
+  const int64_t pieces = scores::CountPieces(frames, int64_t{shape.size.height} * shape.size.width);
   for (const int64_t count : {frames / pieces, (frames + pieces - 1) / pieces}) {
     const std::vector<int64_t> piece{count, 3, shape.size.height, shape.size.width};
     VT_RETURN_IF_ERROR(network.Accepts({piece, piece}));

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "common/cancellation.h"
 #include "common/pattern.h"
 #include "common/status.h"
 #include "worker/checkpoint/hub.h"
@@ -20,16 +21,6 @@ namespace {
 
 constexpr const char* kPart = "autoencoder";
 
-bool Never() { return false; }
-
-// The VGG comes first.
-std::deque<Perceptual> NetworksOf(const v1::Lpips& lpips) {
-  std::deque<Perceptual> networks;
-  if (lpips.has_vgg()) networks.emplace_back(models::Lpips::Network::kVgg, lpips.vgg());
-  if (lpips.has_alex()) networks.emplace_back(models::Lpips::Network::kAlex, lpips.alex());
-  return networks;
-}
-
 class AutoencoderRecipe final : public engine::Recipe {
  public:
   AutoencoderRecipe(v1::JobSpec spec, std::unique_ptr<models::VideoAutoencoder> model,
@@ -39,7 +30,7 @@ class AutoencoderRecipe final : public engine::Recipe {
         model_(std::move(model)),
         model_shapes_(engine::ShapesOf(*model_)),
         codec_{*model_, engine::ComputeType(spec_.train().precision())},
-        networks_(NetworksOf(options_.lpips())),
+        networks_(scores::LpipsNetworksOf("autoencoder.lpips", options_.lpips())),
         program_(std::move(program)),
         adversary_(options_.has_discriminator()
                        ? std::make_unique<Adversary>(options_.discriminator(), codec_.type)
@@ -65,13 +56,13 @@ class AutoencoderRecipe final : public engine::Recipe {
   std::vector<engine::FrozenModel> FrozenModels() override {
     std::vector<engine::FrozenModel> models;
     models.reserve(networks_.size());
-    for (Perceptual& network : networks_) models.push_back(network.Model());
+    for (scores::LpipsNetwork& network : networks_) models.push_back(network.Model());
     if (program_) models.push_back(program_->Model());
     return models;
   }
 
   absl::Status CheckWeights() override {
-    for (Perceptual& network : networks_) VT_RETURN_IF_ERROR(network.CheckWeights());
+    for (scores::LpipsNetwork& network : networks_) VT_RETURN_IF_ERROR(network.CheckWeights());
     return ReadWeights(Never, /*download=*/false).status();
   }
 
@@ -128,7 +119,8 @@ class AutoencoderRecipe final : public engine::Recipe {
  private:
   FrameDistance Distance() const {
     if (program_) return program_->Distance(codec_.type);
-    return options_.lpips().has_vgg() ? networks_.front().Distance(codec_.type) : nullptr;
+    return options_.lpips().has_vgg() ? LpipsDistance(networks_.front().network(), codec_.type)
+                                      : nullptr;
   }
 
   absl::StatusOr<engine::PartWeights> ReadWeights(const Cancelled& cancelled, bool download) {
@@ -181,7 +173,7 @@ class AutoencoderRecipe final : public engine::Recipe {
   std::unique_ptr<models::VideoAutoencoder> model_;
   checkpoint::NamedShapes model_shapes_;  // Without the objective's own parameter.
   Codec codec_;
-  std::deque<Perceptual> networks_;
+  std::deque<scores::LpipsNetwork> networks_;
   std::optional<PerceptualProgram> program_;
   std::unique_ptr<Adversary> adversary_;
   Objective objective_;

@@ -1,41 +1,25 @@
 #include "worker/recipes/autoencoder/scores.h"
 
-#include <algorithm>
-
 #include "worker/eval/image_quality.h"
+#include "worker/recipes/scores/pixel_scores.h"
 
 namespace vtrain::recipes::autoencoder {
-namespace {
 
-bool FitsSsim(int64_t height, int64_t width) {
-  return std::min(height, width) >= eval::kSsimWindow;
-}
-
-}  // namespace
-
-std::vector<engine::Score> ScoresOf(const v1::Clip& shape, const std::deque<Perceptual>& networks) {
-  std::vector<engine::Score> scores{
-      {.name = "psnr", .settings = {{"range", {0, 1}}, {"at_most", eval::kLargestPsnr}}}};
-  if (FitsSsim(shape.height(), shape.width())) {
-    scores.push_back({.name = "ssim",
-                      .settings = {{"range", {0, 1}},
-                                   {"window", eval::kSsimWindow},
-                                   {"gaussian_sigma", eval::kSsimDeviation},
-                                   {"k1", eval::kSsimK1},
-                                   {"k2", eval::kSsimK2},
-                                   {"sample_covariance", false},
-                                   {"region", "valid"}}});
-  }
-  for (const Perceptual& network : networks) scores.push_back(network.Score());
-  for (engine::Score& score : scores) {
+std::vector<engine::Score> ScoresOf(const v1::Clip& shape,
+                                    const std::deque<scores::LpipsNetwork>& networks) {
+  std::vector<engine::Score> all{scores::PsnrScore()};
+  if (scores::FitsSsim(shape.height(), shape.width())) all.push_back(scores::SsimScore());
+  for (const scores::LpipsNetwork& network : networks) all.push_back(network.Score());
+  for (engine::Score& score : all) {
     score.settings.update({{"mean_over", "frames"},
                            {"colours", "rgb"},
                            {"reconstruction", "from the latent's mean; clamped, not rounded"}});
   }
-  return scores;
+  return all;
 }
 
-engine::Evaluation EvaluateClip(const Codec& codec, const std::deque<Perceptual>& networks,
+engine::Evaluation EvaluateClip(const Codec& codec,
+                                const std::deque<scores::LpipsNetwork>& networks,
                                 const at::Tensor& pixels) {
   const at::Tensor video = ToSignedUnit(pixels);
   const at::Tensor decoded = codec.Decode(codec.Latent(video)).clamp(-1, 1);
@@ -44,10 +28,10 @@ engine::Evaluation EvaluateClip(const Codec& codec, const std::deque<Perceptual>
   engine::Evaluation evaluation{
       .scores = {{"psnr", eval::Psnr(original, reconstruction).mean()}},
       .sample = at::cat({pixels[0], (reconstruction * 255).round().to(at::kByte)}, 2)};
-  if (FitsSsim(pixels.size(2), pixels.size(3))) {
+  if (scores::FitsSsim(pixels.size(2), pixels.size(3))) {
     evaluation.scores["ssim"] = eval::Ssim(original, reconstruction).mean();
   }
-  for (const Perceptual& network : networks) {
+  for (const scores::LpipsNetwork& network : networks) {
     evaluation.scores[network.Score().name] = network.Mean(video, decoded);
   }
   return evaluation;

@@ -7,14 +7,16 @@
 #include "vtrain/v1/job_spec.pb.h"
 #include "worker/engine/recipe.h"
 #include "worker/recipes/autoencoder/codec.h"
-#include "worker/recipes/autoencoder/perceptual.h"
+#include "worker/recipes/scores/lpips_network.h"
 
 namespace vtrain::recipes::autoencoder {
 
-std::vector<engine::Score> ScoresOf(const v1::Clip& shape, const std::deque<Perceptual>& networks);
+std::vector<engine::Score> ScoresOf(const v1::Clip& shape,
+                                    const std::deque<scores::LpipsNetwork>& networks);
 
 // pixels: uint8 [1, T, H, W, 3].
-engine::Evaluation EvaluateClip(const Codec& codec, const std::deque<Perceptual>& networks,
+engine::Evaluation EvaluateClip(const Codec& codec,
+                                const std::deque<scores::LpipsNetwork>& networks,
                                 const at::Tensor& pixels);
 
 }  // namespace vtrain::recipes::autoencoder

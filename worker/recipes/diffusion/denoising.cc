@@ -26,10 +26,7 @@ std::unique_ptr<Objective> ObjectiveOf(const v1::Diffusion& options) {
                                        ddpm.beta_end(),
                                        ddpm.beta_schedule() == v1::BETA_SCHEDULE_SCALED_LINEAR});
   }
-  const v1::Flow& flow = options.flow();
-  return vtrain::diffusion::NewFlow({flow.time() == v1::TIME_DISTRIBUTION_LOGIT_NORMAL,
-                                     flow.logit_mean(), flow.logit_std(), flow.shift(),
-                                     flow.min_time(), flow.max_time()});
+  return FlowOf(options.flow());
 }
 
 // With evenly spread times, so that scores do not depend on how training draws them.
@@ -69,6 +66,12 @@ at::Tensor UniformForEachSample(const engine::LossInputs& inputs, std::string_vi
 
 }  // namespace
 
+std::unique_ptr<Objective> FlowOf(const v1::Flow& flow) {
+  return vtrain::diffusion::NewFlow({flow.time() == v1::TIME_DISTRIBUTION_LOGIT_NORMAL,
+                                     flow.logit_mean(), flow.logit_std(), flow.shift(),
+                                     flow.min_time(), flow.max_time()});
+}
+
 DenoisingRecipe::DenoisingRecipe(v1::JobSpec spec)
     : spec_(std::move(spec)),
       objective_(ObjectiveOf(options())),
@@ -100,9 +103,13 @@ std::map<std::string, int64_t> DenoisingRecipe::Counts(const data::Batch& cpu_ba
   return {{"clips", AnyField(cpu_batch).size(0)}};
 }
 
+at::Tensor DenoisingRecipe::TrainingLatent(const engine::LossInputs& inputs) const {
+  return Latent(inputs.batch,
+                [&](const at::Tensor& like) { return inputs.NoiseLike(like, "posterior"); });
+}
+
 engine::Loss DenoisingRecipe::ComputeLoss(const engine::LossInputs& inputs) {
-  const at::Tensor latent = Latent(
-      inputs.batch, [&](const at::Tensor& like) { return inputs.NoiseLike(like, "posterior"); });
+  const at::Tensor latent = TrainingLatent(inputs);
   const at::Tensor loss =
       SumOfErrors(*objective_, PredictorOf(inputs.batch, &inputs), latent,
                   inputs.NoiseLike(latent, "noise"), UniformForEachSample(inputs, "time")) /

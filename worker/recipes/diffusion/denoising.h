@@ -14,6 +14,15 @@ namespace vtrain::recipes::diffusion {
 
 inline constexpr const char* kPart = "denoiser";
 
+std::unique_ptr<vtrain::diffusion::Objective> FlowOf(const v1::Flow& flow);
+
+// For where a recipe cannot return an error.
+template <typename Value>
+Value OrThrow(absl::StatusOr<Value> value) {
+  TORCH_CHECK(value.ok(), value.status().message());
+  return *std::move(value);
+}
+
 class DenoisingRecipe : public engine::Recipe {
  public:
   // The spec is complete.
@@ -35,6 +44,8 @@ class DenoisingRecipe : public engine::Recipe {
   virtual Predictor PredictorOf(const data::Batch& batch,
                                 const engine::LossInputs* training) const = 0;
 
+  // The draw that ComputeLoss adds noise to.
+  at::Tensor TrainingLatent(const engine::LossInputs& inputs) const;
   // `read_base` gives the weights that a LoRA leaves fixed.
   engine::Part PartOf(nn::Module& module, engine::ReadTensors read_base) const;
   // bool [B]: true for about `share` of the batch's samples.

@@ -1,5 +1,6 @@
 #include "worker/recipes/diffusion/fit.h"
 
+#include "common/frame_rate.h"
 #include "common/spec_fields.h"
 #include "common/status.h"
 #include "worker/recipes/diffusion/conditions.h"
@@ -56,6 +57,12 @@ VideoSize SizeOfSamples(const v1::JobSpec& spec) {
   return {own.has_frames() ? own.frames() : clip.frames(),
           {own.has_height() ? own.height() : clip.height(),
            own.has_width() ? own.width() : clip.width()}};
+}
+
+double RateOfSamples(const v1::JobSpec& spec) {
+  constexpr Rational kUsualRate{16, 1};
+  const v1::Sampling& own = spec.diffusion().sampling();
+  return own.has_fps() ? own.fps() : ParseFrameRate(spec.data().fps()).value_or(kUsualRate).value();
 }
 
 absl::Status CheckFit(const v1::JobSpec& spec, const models::Denoiser& denoiser,

@@ -18,5 +18,7 @@ struct VideoSize {
 };
 
 VideoSize SizeOfSamples(const v1::JobSpec& spec);
+// In frames a second.
+double RateOfSamples(const v1::JobSpec& spec);
 
 }  // namespace vtrain::recipes::diffusion

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "common/frame_rate.h"
 #include "common/status.h"
 #include "worker/recipes/diffusion/denoiser_spec.h"
 #include "worker/recipes/diffusion/fit.h"
@@ -34,9 +33,7 @@ absl::StatusOr<SpecifiedDenoiser> LoadExpert(const std::string& source, const at
 Generator::Generator(const v1::JobSpec& spec, const models::Denoiser& denoiser, Denoisers denoisers,
                      const vtrain::diffusion::Objective& objective, const Latents& latents)
     : spec_(spec), denoiser_(denoiser), denoisers_(std::move(denoisers)), latents_(latents) {
-  const v1::Sampling& options = spec.diffusion().sampling();
-  sampler_ = objective.NewSampler(
-      {options.steps(), options.has_shift() ? options.shift() : 1, options.eta()});
+  sampler_ = SamplerOf(objective, spec.diffusion().sampling());
 }
 
 bool Generator::TrainedModelTakes(double timestep) const {
@@ -52,23 +49,19 @@ absl::Status Generator::CheckWeights() const {
 }
 
 engine::Generation Generator::Describe() const {
-  constexpr Rational kUsualRate{16, 1};
   const v1::Sampling& options = spec_.diffusion().sampling();
   const int64_t steps = std::ranges::count_if(sampler_->timesteps(),
                                               std::bind_front(&Generator::TrainedModelTakes, this));
   return {.videos = options.prompts_size(),
-          .passes = steps * (guided() ? 2 : 1),
-          .fps = options.has_fps()
-                     ? options.fps()
-                     : ParseFrameRate(spec_.data().fps()).value_or(kUsualRate).value()};
+          .passes = steps * PassesInAStep(options),
+          .fps = RateOfSamples(spec_)};
 }
 
 absl::StatusOr<at::Tensor> Generator::Run(const Conditions& conditions,
                                           const at::Tensor& negative_text, uint32_t seed,
                                           const engine::Cancelled& cancelled) const {
   VT_ASSIGN_OR_RETURN(const at::Tensor latent, Denoise(conditions, negative_text, seed, cancelled));
-  if (!latent.isfinite().all().item<bool>()) return Invalid("the denoiser's result is not finite");
-  return latents_.Decode(latent, cancelled);
+  return latents_.DecodeSample(latent, cancelled);
 }
 
 absl::StatusOr<at::Tensor> Generator::Denoise(const Conditions& conditions,

@@ -27,7 +27,6 @@ class Generator {
                                  uint32_t seed, const engine::Cancelled& cancelled) const;
 
  private:
-  bool guided() const { return spec_.diffusion().sampling().guidance() > 1; }
   bool TrainedModelTakes(double timestep) const;
   absl::StatusOr<at::Tensor> Denoise(const Conditions& conditions, const at::Tensor& negative_text,
                                      uint32_t seed, const engine::Cancelled& cancelled) const;

@@ -35,4 +35,10 @@ absl::StatusOr<at::Tensor> GuidedSampling::Run(const engine::Cancelled& cancelle
   return x;
 }
 
+std::unique_ptr<vtrain::diffusion::Sampler> SamplerOf(const vtrain::diffusion::Objective& objective,
+                                                      const v1::Sampling& options) {
+  return objective.NewSampler(
+      {options.steps(), options.has_shift() ? options.shift() : 1, options.eta()});
+}
+
 }  // namespace vtrain::recipes::diffusion

@@ -6,6 +6,7 @@
 #include <ATen/ATen.h>
 #include <absl/status/statusor.h>
 
+#include "vtrain/v1/diffusion.pb.h"
 #include "worker/diffusion/objective.h"
 #include "worker/engine/frozen_model.h"
 
@@ -28,5 +29,9 @@ struct GuidedSampling {
   // fp32 [1, t, h, w, Z]. `cancelled` is asked before each pass.
   absl::StatusOr<at::Tensor> Run(const engine::Cancelled& cancelled) const;
 };
+
+std::unique_ptr<vtrain::diffusion::Sampler> SamplerOf(const vtrain::diffusion::Objective& objective,
+                                                      const v1::Sampling& options);
+inline int64_t PassesInAStep(const v1::Sampling& options) { return options.guidance() > 1 ? 2 : 1; }
 
 }  // namespace vtrain::recipes::diffusion

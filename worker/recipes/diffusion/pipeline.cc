@@ -5,6 +5,7 @@
 #include <absl/strings/strip.h>
 #include <google/protobuf/util/message_differencer.h>
 
+#include "common/cancellation.h"
 #include "common/spec_rules.h"
 #include "worker/checkpoint/pretrained.h"
 #include "worker/recipes/encoders/text_encoder.h"
@@ -39,8 +40,7 @@ absl::StatusOr<Pipeline> ReadPipeline(const std::string& source) {
   Pipeline pipeline{std::string(absl::StripSuffix(source, "/"))};
   if (source.empty()) return pipeline;
   const auto read = [&](const char* name) -> absl::StatusOr<json> {
-    VT_ASSIGN_OR_RETURN(const auto file,
-                        checkpoint::Locate(pipeline.root, name, [] { return false; }));
+    VT_ASSIGN_OR_RETURN(const auto file, checkpoint::Locate(pipeline.root, name, Never));
     return checkpoint::ReadJsonObject(file);
   };
   const absl::StatusOr<json> index = read("model_index.json");
@@ -60,6 +60,10 @@ absl::StatusOr<Pipeline> ReadPipeline(const std::string& source) {
   return pipeline;
 }
 
+const char* DenoiserComponent(const v1::Diffusion& options) {
+  return options.has_disco() ? "unet" : "transformer";
+}
+
 absl::StatusOr<Denoisers> ChooseDenoisers(const Pipeline& pipeline, const v1::Diffusion& options) {
   const std::optional<double> boundary = NumberOf(pipeline.index, "boundary_ratio");
   const bool two = pipeline.Has("transformer_2") && boundary.has_value();
@@ -70,7 +74,8 @@ absl::StatusOr<Denoisers> ChooseDenoisers(const Pipeline& pipeline, const v1::Di
   }
   if (!two && options.has_expert())
     return Invalid("diffusion.expert: the pipeline has only one denoiser");
-  if (!two) return Denoisers{pipeline.Has("transformer") ? pipeline.Folder("transformer") : ""};
+  const char* only = DenoiserComponent(options);
+  if (!two) return Denoisers{pipeline.Has(only) ? pipeline.Folder(only) : ""};
   const std::string high = pipeline.Folder("transformer"), low = pipeline.Folder("transformer_2");
   if (options.expert() == v1::EXPERT_HIGH_NOISE) return Denoisers{high, low, *boundary};
   return Denoisers{low, high, *boundary};
@@ -78,15 +83,14 @@ absl::StatusOr<Denoisers> ChooseDenoisers(const Pipeline& pipeline, const v1::Di
 
 bool HasTokenizer(const std::string& text_encoder) {
   return !text_encoder.empty() &&
-         FindTokenizer(checkpoint::SourceName::Parse(text_encoder).folder, [] {
-           return false;
-         }).ok();
+         FindTokenizer(checkpoint::SourceName::Parse(text_encoder).folder, Never).ok();
 }
 
 absl::Status FillModels(const Pipeline& pipeline, const Denoisers& denoisers,
                         v1::Diffusion& options) {
   v1::Encoders& encoders = *options.mutable_encoders();
-  if (encoders.tokenizer().empty() && pipeline.Has("tokenizer") &&
+  const bool reads_text = !options.has_disco();
+  if (reads_text && encoders.tokenizer().empty() && pipeline.Has("tokenizer") &&
       !HasTokenizer(encoders.text().from())) {
     encoders.set_tokenizer(pipeline.Folder("tokenizer"));
   }
@@ -97,12 +101,13 @@ absl::Status FillModels(const Pipeline& pipeline, const Denoisers& denoisers,
     return absl::OkStatus();
   };
   VT_RETURN_IF_ERROR(fill(*encoders.mutable_autoencoder(), "vae"));
-  VT_RETURN_IF_ERROR(fill(*encoders.mutable_text(), "text_encoder"));
-  if (pipeline.Has("image_encoder"))
+  if (reads_text) VT_RETURN_IF_ERROR(fill(*encoders.mutable_text(), "text_encoder"));
+  if (pipeline.Has("image_encoder") || !reads_text)
     VT_RETURN_IF_ERROR(fill(*encoders.mutable_image(), "image_encoder"));
   if (!options.denoiser().from().empty() || !options.denoiser().architecture().empty())
     return absl::OkStatus();
-  if (denoisers.trained.empty()) return Invalid(kKey, ": the pipeline has no transformer");
+  if (denoisers.trained.empty())
+    return Invalid(kKey, ": the pipeline has no ", DenoiserComponent(options));
   options.mutable_denoiser()->set_from(denoisers.trained);
   return absl::OkStatus();
 }
@@ -163,7 +168,8 @@ absl::StatusOr<Denoisers> Complete(v1::JobSpec& spec, const v1::JobSpec* resumed
   VT_ASSIGN_OR_RETURN(const Pipeline pipeline, About(kKey, ReadPipeline(options.from())));
   VT_ASSIGN_OR_RETURN(const Denoisers denoisers, ChooseDenoisers(pipeline, options));
   if (!options.from().empty()) VT_RETURN_IF_ERROR(FillModels(pipeline, denoisers, options));
-  const bool ddpm_pipeline = IsDdpm(pipeline.scheduler);
+  // Stable Diffusion 1's schedulers are older than the key that says so.
+  const bool ddpm_pipeline = IsDdpm(pipeline.scheduler) || options.has_disco();
   if (options.has_ddpm() || (ddpm_pipeline && !options.has_flow())) {
     VT_RETURN_IF_ERROR(
         FillDdpm(ddpm_pipeline ? pipeline.scheduler : json::object(), *options.mutable_ddpm()));

@@ -2,11 +2,11 @@
 
 #include <utility>
 
-#include "common/spec_fields.h"
 #include "worker/recipes/diffusion/denoiser_spec.h"
 #include "worker/recipes/diffusion/fit.h"
 #include "worker/recipes/diffusion/generator.h"
 #include "worker/recipes/shared/model_spec.h"
+#include "worker/recipes/shared/prompt_files.h"
 
 namespace vtrain::recipes::diffusion {
 namespace {
@@ -42,11 +42,7 @@ class WanRecipe final : public DenoisingRecipe {
   }
 
   absl::Status CheckWeights() override {
-    for (int i = 0; const v1::Prompt& wanted : options().sampling().prompts()) {
-      const std::string key = spec::IndexKey("diffusion.sampling.prompts", i++);
-      if (wanted.image().empty() || Exists(wanted.image())) continue;
-      return Invalid(key, ".image: ", wanted.image(), " does not exist");
-    }
+    VT_RETURN_IF_ERROR(CheckPromptsExist(options().sampling(), "diffusion.sampling"));
     VT_RETURN_IF_ERROR(encoders_->CheckWeights());
     VT_RETURN_IF_ERROR(generator_.CheckWeights());
     return CheckLocalWeights(options().denoiser().from(), Reader());
@@ -83,10 +79,8 @@ class WanRecipe final : public DenoisingRecipe {
                         const engine::LossInputs* training) const override {
     Conditions conditions = ConditionsOf(batch);
     if (training != nullptr && options().caption_dropout() > 0) {
-      const absl::StatusOr<data::Batch> empty = prompt(kEmptyPrompt);
-      TORCH_CHECK(empty.ok(), empty.status().message());
       conditions.DropText(Dropped(*training, options().caption_dropout(), "caption dropout"),
-                          encoders_->Text(*empty));
+                          encoders_->Text(OrThrow(prompt(kEmptyPrompt))));
     }
     if (training != nullptr && options().image_dropout() > 0) {
       conditions.DropImage(Dropped(*training, options().image_dropout(), "image dropout"));

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/cancellation.h"
 #include "worker/checkpoint/hub.h"
 #include "worker/checkpoint/pretrained.h"
 #include "worker/checkpoint/weights_source.h"
@@ -24,13 +25,20 @@ std::string Recognise(const nlohmann::json& config) {
 
 }  // namespace
 
+absl::StatusOr<nlohmann::json> ResolveVisionConfig(v1::Model& spec, const v1::Model* resumed,
+                                                   const std::string& key,
+                                                   const std::string& stand_in) {
+  VT_ASSIGN_OR_RETURN(nlohmann::json config,
+                      ResolveConfig(spec, resumed, key, Recognise, stand_in));
+  if (spec.architecture() == kArchitecture) return config;
+  return Invalid(key, ".architecture: must be ", kArchitecture);
+}
+
 absl::StatusOr<std::unique_ptr<ImageEncoder>> ImageEncoder::Create(v1::Model& spec,
                                                                    const v1::Model* resumed,
                                                                    const std::string& key,
                                                                    at::ScalarType type) {
-  VT_ASSIGN_OR_RETURN(const nlohmann::json config, ResolveConfig(spec, resumed, key, Recognise));
-  if (spec.architecture() != kArchitecture)
-    return Invalid(key, ".architecture: must be ", kArchitecture);
+  VT_ASSIGN_OR_RETURN(const nlohmann::json config, ResolveVisionConfig(spec, resumed, key));
   VT_ASSIGN_OR_RETURN(auto encoder, Catching(key + ".config.", [&] {
                         return std::make_unique<ImageEncoder>(spec, key, type, config);
                       }));
@@ -58,7 +66,7 @@ absl::StatusOr<fs::path> ImageEncoder::PreprocessorFile(const engine::Cancelled&
 
 absl::Status ImageEncoder::ReadPreprocessor() {
   if (preprocessor_) return absl::OkStatus();
-  VT_ASSIGN_OR_RETURN(const fs::path file, PreprocessorFile([] { return false; }));
+  VT_ASSIGN_OR_RETURN(const fs::path file, PreprocessorFile(Never));
   VT_ASSIGN_OR_RETURN(const nlohmann::json config,
                       About(key_ + ".from", checkpoint::ReadJsonObject(file)));
   const std::string subject = absl::StrCat(key_, ".from: ", file.string(), ": ");
@@ -95,7 +103,6 @@ engine::Encoder ImageEncoder::Encoder(const std::string& field) {
     return model_.HiddenStates(pixels.to(input.device), /*skipped_layers=*/1)[0];
   };
   const nlohmann::json config = model_.Config();
-  const int64_t side = model_.image_size() / config["patch_size"].get<int64_t>();
   return {.field = field,
           .reads = engine::Encoder::Reads::kFirstFrame,
           .model = {&model_, read, type_},
@@ -104,8 +111,8 @@ engine::Encoder ImageEncoder::Encoder(const std::string& field) {
                        {"entry", spec_.entry()},
                        {"precision", c10::toString(type_)}},
           .encode = encode,
-          .shape = [this, side](int64_t /*frames*/, media::FrameSize /*size*/) {
-            return std::vector<int64_t>{side * side + 1, width()};
+          .shape = [this](int64_t /*frames*/, media::FrameSize /*size*/) {
+            return std::vector<int64_t>{model_.tokens(), width()};
           }};
 }
 

@@ -13,6 +13,11 @@
 
 namespace vtrain::recipes {
 
+// The config of a `clip_vision` model; sets the spec's architecture. See ResolveConfig.
+absl::StatusOr<nlohmann::json> ResolveVisionConfig(v1::Model& spec, const v1::Model* resumed,
+                                                   const std::string& key,
+                                                   const std::string& stand_in = "");
+
 // From a clip's first frame to the states of CLIP's last layer but one, [tokens, width].
 class ImageEncoder {
  public:

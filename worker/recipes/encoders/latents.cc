@@ -6,6 +6,7 @@
 #include "common/progress.h"
 #include "worker/checkpoint/weights_source.h"
 #include "worker/engine/recipe.h"
+#include "worker/models/registry.h"
 #include "worker/recipes/autoencoder/codec.h"
 #include "worker/recipes/autoencoder/model_spec.h"
 #include "worker/recipes/shared/model_spec.h"
@@ -82,11 +83,23 @@ std::vector<int64_t> Latents::Shape(int64_t frames, media::FrameSize size) const
   return {(frames + time - 1) / time, size.height / space, size.width / space, channels()};
 }
 
+absl::StatusOr<engine::NamedTensors> Latents::Read(const engine::Cancelled& cancelled) const {
+  return autoencoder::ReadModelWeights(spec_, *model_, engine::ShapesOf(*model_), cancelled, key_);
+}
+
 engine::FrozenModel Latents::Frozen(models::VideoAutoencoder& model) const {
-  return {&model, [this, &model](const engine::Cancelled& cancelled) {
-            return autoencoder::ReadModelWeights(spec_, model, engine::ShapesOf(model), cancelled,
-                                                 key_);
-          }};
+  return {&model, std::bind_front(&Latents::Read, this)};
+}
+
+std::unique_ptr<models::VideoAutoencoder> Latents::NewModel() const {
+  auto model = models::AutoencoderNamed(spec_.architecture()).create(model_->Config());
+  model->SetTraining(false);
+  return model;
+}
+
+engine::FrozenModel Latents::ResidentDecoder() {
+  if (!decoder_) decoder_ = NewModel();
+  return Frozen(*decoder_);
 }
 
 // Chunks are used only where they change nothing.
@@ -138,6 +151,36 @@ engine::Encoder Latents::FirstFrameEncoder(const std::string& field) {
   return encoder;
 }
 
+engine::Encoder Latents::ViewEncoder(const std::string& view, int64_t still_frames) {
+  engine::Encoder encoder = ClipEncoder(view);
+  encoder.reads = engine::Encoder::Reads::kViews;
+  encoder.views = {view};
+  encoder.encode = [of_clip = encoder.encode, still_frames](engine::EncoderInput input) {
+    input.frames = std::max(input.frames, still_frames);
+    input.pixels = input.views.front().expand({input.frames, -1, -1, -1});
+    return of_clip(input);
+  };
+  encoder.shape = [of_clip = encoder.shape, still_frames](int64_t frames, media::FrameSize size) {
+    return of_clip(std::max(frames, still_frames), size);
+  };
+  return encoder;
+}
+
+engine::Encoder Latents::PictureEncoder(const std::string& field, std::vector<std::string> views,
+                                        Picture picture) {
+  engine::Encoder encoder = ClipEncoder(field);
+  encoder.reads = engine::Encoder::Reads::kViews;
+  encoder.views = std::move(views);
+  encoder.encode = [this, picture = std::move(picture)](const engine::EncoderInput& input) {
+    const auto frame = [&](int64_t /*number*/) { return picture(input).unsqueeze(0).unsqueeze(0); };
+    return RunStream(*models::NewEncoder(*model_, TilingOf(1)), 1, frame, std::identity());
+  };
+  encoder.shape = [of_clip = encoder.shape](int64_t /*frames*/, media::FrameSize size) {
+    return of_clip(1, size);
+  };
+  return encoder;
+}
+
 at::Tensor Latents::Draw(const at::Tensor& moments, const Noise& noise) const {
   if (!mean_.defined()) {
     mean_ = at::tensor(statistics_.mean, at::device(at::kCPU))
@@ -153,13 +196,16 @@ at::Tensor Latents::Draw(const at::Tensor& moments, const Noise& noise) const {
   return (latent - mean_) / deviation_;
 }
 
+at::Tensor Latents::DrawWithUnscaledNoise(const at::Tensor& moments, const Noise& noise) const {
+  return Draw(moments, [&](const at::Tensor& like) { return noise(like) * deviation_; });
+}
+
 absl::StatusOr<at::Tensor> Latents::Decode(const at::Tensor& latent,
                                            const engine::Cancelled& cancelled) const {
-  // Not the encoders' own model, which the engine loads and unloads.
-  v1::Model same = spec_;
-  VT_ASSIGN_OR_RETURN(const auto model, autoencoder::BuildModel(same, model_->Config(), key_));
-  model->SetTraining(false);
-  VT_RETURN_IF_ERROR(Frozen(*model).Load(latent.device(), cancelled));
+  const bool resident = decoder_ && decoder_->Parameters().front().parameter->value.defined();
+  const std::unique_ptr<models::VideoAutoencoder> loaded = resident ? nullptr : NewModel();
+  if (!resident) VT_RETURN_IF_ERROR(Frozen(*loaded).Load(latent.device(), cancelled));
+  const models::VideoAutoencoder* model = resident ? decoder_.get() : loaded.get();
   const auto on_device = [&](const std::vector<double>& values) {
     return at::tensor(values, at::device(at::kCPU)).to(latent.options());
   };
@@ -171,6 +217,12 @@ absl::StatusOr<at::Tensor> Latents::Decode(const at::Tensor& latent,
       [](const at::Tensor& video) {
         return ((video.clamp(-1, 1) + 1) * 127.5).round().to(at::kByte);
       });
+}
+
+absl::StatusOr<at::Tensor> Latents::DecodeSample(const at::Tensor& latent,
+                                                 const engine::Cancelled& cancelled) const {
+  if (!latent.isfinite().all().item<bool>()) return Invalid("the denoiser's result is not finite");
+  return Decode(latent, cancelled);
 }
 
 }  // namespace vtrain::recipes

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/cancellation.h"
 #include "worker/checkpoint/hub.h"
 #include "worker/checkpoint/pretrained.h"
 #include "worker/checkpoint/weights_source.h"
@@ -24,11 +25,18 @@ std::string Known(const std::string& name) {
 
 absl::StatusOr<fs::path> FindTokenizer(const std::string& folder,
                                        const engine::Cancelled& cancelled) {
-  for (const char* name : {"tokenizer.json", "spiece.model"}) {
+  for (const char* name : {"tokenizer.json", "spiece.model", "vocab.json"}) {
     absl::StatusOr<fs::path> file = checkpoint::Locate(folder, name, cancelled);
     if (!absl::IsNotFound(file.status())) return file;
   }
-  return Invalid(folder, " has no tokenizer.json or spiece.model");
+  return Invalid(folder, " has no tokenizer.json, spiece.model or vocab.json");
+}
+
+absl::StatusOr<text::Tokenizer> ReadTokenizerFor(const fs::path& file, int64_t vocabulary) {
+  VT_ASSIGN_OR_RETURN(text::Tokenizer tokenizer, text::Tokenizer::Read(file));
+  if (tokenizer.vocabulary_size() <= vocabulary) return tokenizer;
+  return Invalid("has ", tokenizer.vocabulary_size(), " tokens, but the text encoder knows only ",
+                 vocabulary);
 }
 
 absl::StatusOr<std::unique_ptr<TextEncoder>> TextEncoder::Create(v1::Encoders& spec,
@@ -69,19 +77,14 @@ absl::StatusOr<fs::path> TextEncoder::TokenizerFile(const engine::Cancelled& can
 absl::Status TextEncoder::ReadTokenizer(const engine::Cancelled& cancelled) {
   if (tokenizer_) return absl::OkStatus();
   VT_ASSIGN_OR_RETURN(const fs::path file, TokenizerFile(cancelled));
-  VT_ASSIGN_OR_RETURN(text::Tokenizer tokenizer,
-                      About(key_ + ".tokenizer", text::Tokenizer::Read(file)));
-  if (tokenizer.vocabulary_size() > model_.vocabulary_size()) {
-    return Invalid(key_, ".tokenizer: has ", tokenizer.vocabulary_size(),
-                   " tokens, but the text encoder knows only ", model_.vocabulary_size());
-  }
-  tokenizer_ = std::move(tokenizer);
+  VT_ASSIGN_OR_RETURN(tokenizer_,
+                      About(key_ + ".tokenizer", ReadTokenizerFor(file, model_.vocabulary_size())));
   return absl::OkStatus();
 }
 
 absl::Status TextEncoder::CheckTokenizer() {
   if (checkpoint::IsHubName(spec_.tokenizer())) return absl::OkStatus();
-  return ReadTokenizer([] { return false; });
+  return ReadTokenizer(Never);
 }
 
 engine::Encoder TextEncoder::Encoder(const std::string& field) {
@@ -99,7 +102,7 @@ engine::Encoder TextEncoder::Encoder(const std::string& field) {
     return all;
   };
   const auto encode = [this](const engine::EncoderInput& input) -> absl::StatusOr<at::Tensor> {
-    VT_RETURN_IF_ERROR(ReadTokenizer([] { return false; }));
+    VT_RETURN_IF_ERROR(ReadTokenizer(Never));
     const std::string caption = text::CleanPrompt(input.caption);
     const int64_t room = spec_.text_tokens();
     const std::vector<int64_t> ids = tokenizer_->Encode(caption, room);

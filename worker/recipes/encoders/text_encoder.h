@@ -16,6 +16,10 @@ namespace vtrain::recipes {
 absl::StatusOr<std::filesystem::path> FindTokenizer(const std::string& folder,
                                                     const engine::Cancelled& cancelled);
 
+// Refuses one with more tokens than a model with this `vocabulary` knows.
+absl::StatusOr<text::Tokenizer> ReadTokenizerFor(const std::filesystem::path& file,
+                                                 int64_t vocabulary);
+
 // From a caption to its embedding, [tokens, width], as Wan's pipelines compute it.
 class TextEncoder {
  public:

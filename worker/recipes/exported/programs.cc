@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "common/spec_eval.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/recipes/exported/validation.h"
@@ -109,10 +110,14 @@ absl::StatusOr<Programs> Programs::Load(v1::JobSpec& spec, const v1::JobSpec* re
                       About("exported.program", LoadBound(options.program(), fields, shapes)));
   if (!options.eval_program().empty()) {
     constexpr const char* kKey = "exported.eval_program";
-    const v1::Clip& clip = spec.data().clip();
-    const dataset::BatchShape one{"", 1, clip.frames(), {clip.height(), clip.width()}};
+    const v1::Clip clip = spec::HeldOutClip(spec);
+    std::vector<dataset::BatchShape> scored{{"", 1, clip.frames(), {clip.height(), clip.width()}}};
+    for (const dataset::BatchShape& shape : shapes) {
+      if (spec.eval().train_clips() > 0)
+        scored.push_back({shape.name, 1, shape.frames, shape.size});
+    }
     VT_ASSIGN_OR_RETURN(programs.evaluation,
-                        About(kKey, LoadBound(options.eval_program(), fields, {one})));
+                        About(kKey, LoadBound(options.eval_program(), fields, scored)));
     VT_RETURN_IF_ERROR(About(kKey, CheckSameModule(programs.training.program->graph(),
                                                    programs.evaluation.program->graph())));
   }

@@ -28,6 +28,9 @@ absl::Status CheckClipSizes(const v1::JobSpec& spec, const SizeCheck& check) {
   const v1::Data& data = spec.data();
   if (const v1::Clip& clip = data.clip(); clip.has_frames()) {
     VT_RETURN_IF_ERROR(check("data.clip.", clip.frames(), {clip.height(), clip.width()}));
+    if (spec.eval().has_frames()) {
+      VT_RETURN_IF_ERROR(check("eval.", spec.eval().frames(), {clip.height(), clip.width()}));
+    }
   }
   VT_ASSIGN_OR_RETURN(const auto shapes, dataset::BatchShapes(spec));
   for (const dataset::BatchShape& shape : shapes) {

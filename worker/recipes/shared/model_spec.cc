@@ -4,6 +4,7 @@
 
 #include <google/protobuf/json/json.h>
 
+#include "common/cancellation.h"
 #include "common/rpc.h"
 #include "worker/checkpoint/hub.h"
 #include "worker/checkpoint/pretrained.h"
@@ -97,7 +98,7 @@ absl::StatusOr<checkpoint::NamedTensors> ReadChecked(const v1::Model& spec, cons
 
 absl::Status CheckLocalWeights(const std::string& from, const engine::ReadTensors& read) {
   if (from.empty() || checkpoint::IsHubName(from)) return absl::OkStatus();
-  return read([] { return false; }).status();
+  return read(Never).status();
 }
 
 }  // namespace vtrain::recipes

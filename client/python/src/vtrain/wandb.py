@@ -64,8 +64,8 @@ def _values(client: Client, event: Event, folder: Path) -> tuple[int, dict[str, 
     return 0, {}
 
 
-def _samples(client: Client, event: Event, folder: Path) -> dict[str, list[Any]]:
-    media: dict[str, list[Any]] = {}
+def _samples(client: Client, event: Event, folder: Path) -> dict[str, Any]:
+    media: dict[str, Any] = {}
     for number, path in enumerate(event.evaluation.sample_paths):
         is_video = path.endswith(".mp4")
         copy = folder / f"{number}{PurePosixPath(path).suffix}"
@@ -75,7 +75,10 @@ def _samples(client: Client, event: Event, folder: Path) -> dict[str, list[Any]]
             # A viewer may read a job's metrics but not its files, and samples get deleted.
             _log.warning("leaving out the sample %r: %r", path, str(error))
             continue
-        if is_video:
+        if copy.suffix == ".txt":
+            name = PurePosixPath(path).stem.split("-", 2)[-1]  # Without "step-N-".
+            media[f"samples/{name}"] = copy.read_text(encoding="utf-8").removesuffix("\n")
+        elif is_video:
             media.setdefault("samples/video", []).append(wandb.Video(str(copy), format="mp4"))
         else:
             media.setdefault("samples/image", []).append(wandb.Image(str(copy)))

@@ -1,0 +1,1 @@
+vt_library(vt_recipes_disco TENSOR DEPS vt_recipes_diffusion vt_recipes_scores)

@@ -1,0 +1,1 @@
+vt_library(vt_recipes_scores TENSOR DEPS vt_engine vt_models_lpips vt_program_runner)

@@ -1,0 +1,1 @@
+vt_library(vt_recipes_show_how_to TENSOR DEPS vt_recipes_diffusion)

@@ -1,0 +1,1 @@
+vt_library(vt_recipes_unified TENSOR DEPS vt_recipes_diffusion)
