@@ -5,4 +5,6 @@ dependencies:
   - cuda-crt-dev_linux-64
   - cuda-cudart-dev
   - cuda-libraries-dev
+  - cuda-nvcc-impl
+  - gxx_impl_linux-64=14  # For nvcc, which knows no Clang this new.
   - nccl=2.29.3.1

@@ -30,6 +30,11 @@ requirements:
     - ninja
     - pkg-config
     - sysroot_linux-64 2.34.*
+    - if: flavour == "cuda"
+      then:
+        - cuda-nvcc-impl
+        - cuda-version
+        - gxx_impl_linux-64
   host:
     - cli11
     - ffmpeg

@@ -15,13 +15,14 @@
 namespace vtrain::kernels {
 namespace {
 
-// A tile of 6 x 16 sums fills twelve of AVX2's sixteen registers.
 constexpr int64_t kTileInputs = 6;
-constexpr int64_t kPanelOutputs = 16;
-constexpr int64_t kChunkPositions = 256;
+constexpr int64_t kChunkFloats = 4096;
 
-// The outputs of one position, or the sums of one input.
-using Outputs = float __attribute__((vector_size(kPanelOutputs * sizeof(float))));
+// A panel's outputs at one position, or the sums of one input. Each is two registers, of AVX2 or of
+// AVX-512, so a tile keeps twelve sums under way.
+constexpr int64_t kNarrow = 16, kWide = 32;
+using NarrowOutputs = float __attribute__((vector_size(kNarrow * sizeof(float))));
+using WideOutputs = float __attribute__((vector_size(kWide * sizeof(float))));
 
 // Consecutive positions of one output row, whose inputs under a tap are all inside the clip.
 struct Run {
@@ -35,57 +36,71 @@ struct TapWork {
   const Run* runs_end;
   int64_t x_step;  // Between the inputs of consecutive positions.
   int64_t inputs;
-  const Outputs* panel;
-  Outputs* sums;  // [inputs]
+  const float* panel;
+  float* sums;  // [inputs, outputs of a panel]
 };
 
-template <int kInputs>
+template <typename Outputs, int kInputs>
 VT_INLINE void AccumulateTile(const TapWork& work, int64_t first_input) {
+  constexpr int64_t kOutputs = sizeof(Outputs) / sizeof(float);
   Outputs tile[kInputs] = {};
   for (const Run* run = work.runs; run != work.runs_end; ++run) {
     const float* x = run->x + first_input;
     for (int64_t position = run->first; position < run->first + run->count; ++position) {
-      const Outputs grad = work.panel[position];
+      Outputs grad;
+      std::memcpy(&grad, work.panel + position * kOutputs, sizeof(grad));
 #pragma GCC unroll 6
       for (int i = 0; i < kInputs; ++i) tile[i] += x[i] * grad;
       x += work.x_step;
     }
   }
 #pragma GCC unroll 6
-  for (int i = 0; i < kInputs; ++i) work.sums[first_input + i] += tile[i];
+  for (int i = 0; i < kInputs; ++i) {
+    float* to = work.sums + (first_input + i) * kOutputs;
+    Outputs sum;
+    std::memcpy(&sum, to, sizeof(sum));
+    sum += tile[i];
+    std::memcpy(to, &sum, sizeof(sum));
+  }
 }
 
-VT_VECTORISED_WIDE void AccumulateTap(TapWork work) {
+template <typename Outputs>
+VT_INLINE void AccumulateTap(const TapWork& work) {
   int64_t i = 0;
   // Two tiles of four keep the multipliers busier than one of six and one of two.
   for (; work.inputs - i >= kTileInputs && work.inputs - i != 8; i += kTileInputs) {
-    AccumulateTile<kTileInputs>(work, i);
+    AccumulateTile<Outputs, kTileInputs>(work, i);
   }
-  for (; work.inputs - i >= 4; i += 4) AccumulateTile<4>(work, i);
-  for (; work.inputs - i >= 3; i += 3) AccumulateTile<3>(work, i);
-  for (; i < work.inputs; ++i) AccumulateTile<1>(work, i);
+  for (; work.inputs - i >= 4; i += 4) AccumulateTile<Outputs, 4>(work, i);
+  for (; work.inputs - i >= 3; i += 3) AccumulateTile<Outputs, 3>(work, i);
+  for (; i < work.inputs; ++i) AccumulateTile<Outputs, 1>(work, i);
 }
 
-// Copies `width` outputs of each position, and adds them to `bias_sum` if that is given.
+VT_VECTORISED_WIDE void AccumulateNarrowTap(TapWork work) { AccumulateTap<NarrowOutputs>(work); }
+[[VT_AVX512]] void AccumulateWideTap(TapWork work) { AccumulateTap<WideOutputs>(work); }
+
+// Copies `width` outputs of each position to rows of `panel_outputs`, and adds them to `bias_sum`
+// if that is given.
 VT_VECTORISED_WIDE void PackPanel(const float* grad, int64_t outputs, int64_t width,
-                                  int64_t positions, Outputs* panel, Outputs* bias_sum) {
-  Outputs sum{};
-  for (int64_t position = 0; position < positions; ++position) {
-    Outputs& packed = panel[position];
-    if (width == kPanelOutputs) {
-      std::memcpy(&packed, grad, sizeof(packed));
-    } else {
-      packed = Outputs{};
-      std::memcpy(&packed, grad, width * sizeof(float));
+                                  int64_t positions, int64_t panel_outputs, float* panel,
+                                  float* bias_sum) {
+  for (int64_t first = 0; first < panel_outputs; first += kNarrow) {
+    const int64_t count = std::clamp<int64_t>(width - first, 0, kNarrow);
+    NarrowOutputs sum{};
+    for (int64_t position = 0; position < positions; ++position) {
+      NarrowOutputs packed{};
+      const float* from = grad + position * outputs + first;
+      if (count == kNarrow) {
+        std::memcpy(&packed, from, sizeof(packed));
+      } else {
+        std::memcpy(&packed, from, count * sizeof(float));
+      }
+      std::memcpy(panel + position * panel_outputs + first, &packed, sizeof(packed));
+      sum += packed;
     }
-    sum += packed;
-    grad += outputs;
+    for (int64_t i = 0; bias_sum != nullptr && i < count; ++i) bias_sum[first + i] += sum[i];
   }
-  if (bias_sum != nullptr) *bias_sum += sum;
 }
-
-// LibTorch aligns CPU memory to 64 bytes, as Outputs needs.
-Outputs* AsOutputs(const at::Tensor& tensor) { return static_cast<Outputs*>(tensor.data_ptr()); }
 
 class WeightGradient {
  public:
@@ -100,12 +115,13 @@ class WeightGradient {
         inputs_(x.size(4)),
         outputs_(grad.size(4)),
         taps_(c10::multiply_integers(kernel)),
-        panels_((outputs_ + kPanelOutputs - 1) / kPanelOutputs),
+        panel_outputs_(HasAvx512() && outputs_ % kWide == 0 ? kWide : kNarrow),
+        panels_((outputs_ + panel_outputs_ - 1) / panel_outputs_),
         rows_(grad.size(0) * out_[0] * out_[1]),
-        rows_per_chunk_(std::max<int64_t>(1, kChunkPositions / out_[2])),
+        rows_per_chunk_(std::max<int64_t>(1, kChunkFloats / panel_outputs_ / out_[2])),
         weight_(at::empty({outputs_, inputs_, kernel[0], kernel[1], kernel[2]}, x.options())),
-        sums_(at::empty({panels_, taps_, inputs_, kPanelOutputs}, x.options())),
-        bias_(at::zeros({panels_ * kPanelOutputs}, x.options())) {}
+        sums_(at::empty({panels_, taps_, inputs_, panel_outputs_}, x.options())),
+        bias_(at::zeros({panels_ * panel_outputs_}, x.options())) {}
 
   std::pair<at::Tensor, at::Tensor> Compute() const {
     // A task is one tap of one panel, over all positions, so no two threads add to the same sum.
@@ -118,25 +134,28 @@ class WeightGradient {
 
  private:
   void Sum(int64_t first_task, int64_t end_task) const {
-    Outputs* sums = AsOutputs(sums_);
-    std::fill(sums + first_task * inputs_, sums + end_task * inputs_, Outputs{});
-    const at::Tensor panel = at::empty({rows_per_chunk_, out_[2], kPanelOutputs}, sums_.options());
+    auto* sums = sums_.data_ptr<float>();
+    const int64_t task_sums = inputs_ * panel_outputs_;
+    std::fill(sums + first_task * task_sums, sums + end_task * task_sums, 0.0F);
+    const auto accumulate = panel_outputs_ == kWide ? AccumulateWideTap : AccumulateNarrowTap;
+    const at::Tensor panel = at::empty({rows_per_chunk_, out_[2], panel_outputs_}, sums_.options());
     std::vector<std::vector<Run>> runs(taps_);
     for (int64_t row = 0; row < rows_; row += rows_per_chunk_) {
       const int64_t rows = std::min(rows_per_chunk_, rows_ - row);
       FindRuns(row, rows, runs);
       for (int64_t task = first_task; task < end_task; ++task) {
         const int64_t tap = task % taps_;
-        const int64_t first_output = task / taps_ * kPanelOutputs;
+        const int64_t first_output = task / taps_ * panel_outputs_;
         if (tap == 0 || task == first_task) {
           PackPanel(grad_ + row * out_[2] * outputs_ + first_output, outputs_,
-                    std::min(kPanelOutputs, outputs_ - first_output), rows * out_[2],
-                    AsOutputs(panel), tap == 0 ? AsOutputs(bias_) + task / taps_ : nullptr);
+                    std::min(panel_outputs_, outputs_ - first_output), rows * out_[2],
+                    panel_outputs_, panel.data_ptr<float>(),
+                    tap == 0 ? bias_.data_ptr<float>() + first_output : nullptr);
         }
         if (runs[tap].empty()) continue;
-        AccumulateTap({runs[tap].data(), runs[tap].data() + runs[tap].size(),
-                       geometry_.stride[2] * inputs_, inputs_, AsOutputs(panel),
-                       sums + task * inputs_});
+        accumulate({runs[tap].data(), runs[tap].data() + runs[tap].size(),
+                    geometry_.stride[2] * inputs_, inputs_, panel.data_ptr<float>(),
+                    sums + task * task_sums});
       }
     }
   }
@@ -178,12 +197,12 @@ class WeightGradient {
 
   void Unpack(int64_t panel, int64_t input) const {
     const auto* from =
-        sums_.const_data_ptr<float>() + (panel * taps_ * inputs_ + input) * kPanelOutputs;
+        sums_.const_data_ptr<float>() + (panel * taps_ * inputs_ + input) * panel_outputs_;
     auto* to =
-        weight_.mutable_data_ptr<float>() + (panel * kPanelOutputs * inputs_ + input) * taps_;
-    for (int64_t o = 0; o < std::min(kPanelOutputs, outputs_ - panel * kPanelOutputs); ++o) {
+        weight_.mutable_data_ptr<float>() + (panel * panel_outputs_ * inputs_ + input) * taps_;
+    for (int64_t o = 0; o < std::min(panel_outputs_, outputs_ - panel * panel_outputs_); ++o) {
       for (int64_t tap = 0; tap < taps_; ++tap) {
-        to[o * inputs_ * taps_ + tap] = from[tap * inputs_ * kPanelOutputs + o];
+        to[o * inputs_ * taps_ + tap] = from[tap * inputs_ * panel_outputs_ + o];
       }
     }
   }
@@ -192,7 +211,7 @@ class WeightGradient {
   const float* x_;
   Triple out_, in_, kernel_;
   ConvGeometry geometry_;
-  int64_t inputs_, outputs_, taps_, panels_, rows_, rows_per_chunk_;
+  int64_t inputs_, outputs_, taps_, panel_outputs_, panels_, rows_, rows_per_chunk_;
   at::Tensor weight_, sums_, bias_;
 };
 

@@ -13,8 +13,14 @@ namespace vtrain::kernels {
 at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
                   const ConvGeometry& geometry);
 
-// SiLU of reference::RmsNorm. x: [..., C], gamma: [C].
-at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma);
+// at::linear. The bias may be undefined.
+at::Tensor Linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias);
+
+// Conv3d of x with each pixel repeated over 2x2, for a kernel of 3x3 in space and a stride of 1. It
+// takes four ninths of the multiplications, and never makes that larger input. `geometry` is for x
+// itself, whose sides it pads by one unless x already has such a border.
+at::Tensor UpsampledConv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                           const ConvGeometry& geometry);
 
 // Convolves each channel by itself, with zeros around the clip to keep its size.
 // x: [B, T, H, W, C], weight: [C, 1, kT, kH, kW] of odd sizes.

@@ -1,22 +1,26 @@
-// Plain ATen definitions of the operations in ops.h. They run on any device, and tests hold every
+// Plain ATen definitions of this folder's operations. They run on any device, and tests hold every
 // faster kernel to them.
 #pragma once
 
 #include <ATen/ATen.h>
 
+#include "worker/kernels/activation.h"
+#include "worker/kernels/adamw_step.h"
 #include "worker/kernels/conv_geometry.h"
+#include "worker/kernels/norms.h"
 
 namespace vtrain::kernels::reference {
-
-inline constexpr double kSmallestNorm = 1e-12;
 
 at::Tensor Conv3d(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
                   const ConvGeometry& geometry);
 
-// x / max(|x|, kSmallestNorm) * sqrt(C) * gamma. x: [..., C], gamma: [C].
-at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& gamma);
-
-at::Tensor RmsNormSilu(const at::Tensor& x, const at::Tensor& gamma);
+at::Tensor RowNorm(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                   const RowNormOptions& options);
+at::Tensor GroupNorm(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                     const GroupNormOptions& options);
+at::Tensor Activate(const at::Tensor& x, Activation kind, const at::Tensor& factor);
+at::Tensor AddGated(const at::Tensor& x, const at::Tensor& update, const at::Tensor& gate);
+void AdamWStep(const AdamWTensors& tensors, const AdamWSettings& settings);
 
 at::Tensor DepthwiseConv3d(const at::Tensor& x, const at::Tensor& weight);
 

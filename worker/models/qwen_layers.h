@@ -5,6 +5,8 @@
 
 #include <ATen/ATen.h>
 
+#include "worker/kernels/norms.h"
+#include "worker/kernels/pointwise.h"
 #include "worker/nn/layers.h"
 
 namespace vtrain::models::qwen {
@@ -16,7 +18,7 @@ class RmsNorm : public nn::Module {
       : epsilon_(epsilon), weight_(AddParameter("weight", {.shape = {width}, .mean = 1})) {}
 
   at::Tensor operator()(const at::Tensor& x) const {
-    return at::rms_norm(x, weight_.shape, weight_.value, epsilon_);
+    return kernels::RowNorm(x, weight_.value, {}, {.epsilon = epsilon_});
   }
 
  private:
@@ -31,7 +33,9 @@ class GatedMlp : public nn::Module {
         up_(Add<nn::Linear>("up_proj", width, inner, bias)),
         down_(Add<nn::Linear>("down_proj", inner, width, bias)) {}
 
-  at::Tensor operator()(const at::Tensor& x) const { return down_(at::silu(gate_(x)) * up_(x)); }
+  at::Tensor operator()(const at::Tensor& x) const {
+    return down_(kernels::Activate(gate_(x), kernels::Activation::kSilu, up_(x)));
+  }
 
  private:
   nn::Linear &gate_, &up_, &down_;

@@ -24,7 +24,7 @@ Conv::Conv(int64_t in, int64_t out, const std::vector<int64_t>& kernel,
                 ? nullptr
                 : &AddParameter("bias", {.shape = {out}, .spread = weight_.spread})) {}
 
-at::Tensor Conv::operator()(const at::Tensor& x) const {
+at::Tensor Conv::Apply(const at::Tensor& x, bool upsampled) const {
   const at::Tensor& weight = weight_.value;
   kernels::ConvGeometry geometry = geometry_;
   at::Tensor input = x;
@@ -40,9 +40,9 @@ at::Tensor Conv::operator()(const at::Tensor& x) const {
     std::swap(before[axis], geometry.pad_before[axis]);
     std::swap(after[axis], geometry.pad_after[axis]);
   }
-  return kernels::Conv3d(kernels::RepeatEdges(input, before, after),
-                         weight.dim() == 4 ? weight.unsqueeze(2) : weight,
-                         bias_ == nullptr ? at::Tensor() : bias_->value, geometry);
+  return (upsampled ? kernels::UpsampledConv3d : kernels::Conv3d)(
+      kernels::RepeatEdges(input, before, after), weight.dim() == 4 ? weight.unsqueeze(2) : weight,
+      bias_ == nullptr ? at::Tensor() : bias_->value, geometry);
 }
 
 CausalConv::CausalConv(int64_t in, int64_t out, const kernels::Triple& kernel)
@@ -63,11 +63,10 @@ void Linear::AddAdapter(int64_t rank, double scale) {
 }
 
 at::Tensor Linear::operator()(const at::Tensor& x) const {
-  at::Tensor y = at::linear(x, weight_.value, bias_ == nullptr ? at::Tensor() : bias_->value);
+  at::Tensor y = kernels::Linear(x, weight_.value, bias_ == nullptr ? at::Tensor() : bias_->value);
   if (down_ == nullptr) return y;
-  const at::Tensor low = at::linear(x, down_->value).reshape({-1, down_->shape[0]});
-  return at::addmm(y.reshape({-1, y.size(-1)}), low, up_->value.t(), 1, adapter_scale_)
-      .view(y.sizes());
+  const at::Tensor low = kernels::Linear(x, down_->value, {});
+  return y.add_(kernels::Linear(low, up_->value, {}), adapter_scale_);
 }
 
 }  // namespace vtrain::nn

@@ -26,9 +26,13 @@ class Conv : public Module {
        const kernels::ConvGeometry& geometry = {}, Bias bias = Bias::kLearned,
        Padding padding = Padding::kZeros);
 
-  at::Tensor operator()(const at::Tensor& x) const;
+  at::Tensor operator()(const at::Tensor& x) const { return Apply(x, /*upsampled=*/false); }
+  // Of x with each pixel repeated over 2x2. The kernel is 3x3 in space, and keeps the size.
+  at::Tensor OfUpsampled(const at::Tensor& x) const { return Apply(x, /*upsampled=*/true); }
 
  private:
+  at::Tensor Apply(const at::Tensor& x, bool upsampled) const;
+
   kernels::ConvGeometry geometry_;
   Padding padding_;
   Parameter& weight_;

@@ -1,6 +1,7 @@
 // Normalisations of [B, T, H, W, C]. Their statistics are in fp32 at least.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include <ATen/ATen.h>
@@ -11,8 +12,14 @@ namespace vtrain::nn {
 
 class Norm : public Module {
  public:
-  virtual at::Tensor operator()(const at::Tensor& x) const = 0;
-  virtual at::Tensor WithSilu(const at::Tensor& x) const { return at::silu((*this)(x)); }
+  using Layer = std::function<at::Tensor(const at::Tensor&)>;
+
+  at::Tensor operator()(const at::Tensor& x) const { return Apply(x, /*silu=*/false); }
+  // next(silu(norm(x))), of which backward keeps only x.
+  at::Tensor WithSiluInto(const Layer& next, const at::Tensor& x) const;
+
+ private:
+  virtual at::Tensor Apply(const at::Tensor& x, bool silu) const = 0;
 };
 
 // Scales each position's channels to a root mean square of one, then by `gamma`.
@@ -21,19 +28,16 @@ class RmsNorm final : public Norm {
   // The shape is the channel count followed by ones.
   explicit RmsNorm(std::vector<int64_t> gamma_shape);
 
-  at::Tensor operator()(const at::Tensor& x) const override;
-  at::Tensor WithSilu(const at::Tensor& x) const override;
-
  private:
+  at::Tensor Apply(const at::Tensor& x, bool silu) const override;
+
   Parameter& gamma_;
 };
 
 // A norm that ends in a `weight` and a `bias` for each channel.
 class AffineNorm : public Norm {
- public:
-  explicit AffineNorm(int64_t channels);
-
  protected:
+  explicit AffineNorm(int64_t channels);
   const at::Tensor& weight() const { return weight_.value; }
   const at::Tensor& bias() const { return bias_.value; }
 
@@ -42,24 +46,32 @@ class AffineNorm : public Norm {
   Parameter& bias_;
 };
 
-// Over each position's channels.
-class LayerNorm final : public AffineNorm {
+// Over each position's channels, which are the last axis of any shape.
+class LayerNorm : public AffineNorm {
  public:
-  using AffineNorm::AffineNorm;
+  // Unless it is centred, it is an RMS norm with a bias.
+  explicit LayerNorm(int64_t channels, double epsilon = 1e-6, bool centred = true)
+      : AffineNorm(channels), epsilon_(epsilon), centred_(centred) {}
 
-  at::Tensor operator()(const at::Tensor& x) const override;
+ private:
+  at::Tensor Apply(const at::Tensor& x, bool silu) const final;
+
+  double epsilon_;
+  bool centred_;
 };
 
 // Over each group of channels at all positions of a clip, or of a frame.
-class GroupNorm final : public AffineNorm {
+class GroupNorm : public AffineNorm {
  public:
-  GroupNorm(int64_t channels, int64_t groups, bool per_frame);
-
-  at::Tensor operator()(const at::Tensor& x) const override;
+  GroupNorm(int64_t channels, int64_t groups, bool per_frame, double epsilon = 1e-6)
+      : AffineNorm(channels), groups_(groups), per_frame_(per_frame), epsilon_(epsilon) {}
 
  private:
+  at::Tensor Apply(const at::Tensor& x, bool silu) const final;
+
   int64_t groups_;
   bool per_frame_;
+  double epsilon_;
 };
 
 }  // namespace vtrain::nn

@@ -27,13 +27,6 @@ at::Tensor DuplicateUp(const at::Tensor& x, const kernels::Triple& factors, int6
   return ChannelsToSpace(x.unsqueeze(5).expand({-1, -1, -1, -1, -1, repeats}).flatten(4), factors);
 }
 
-at::Tensor UpsampleNearest(const at::Tensor& x) {
-  return at::upsample_nearest2d(x.flatten(0, 1).permute({0, 3, 1, 2}),
-                                {2 * x.size(2), 2 * x.size(3)})
-      .permute({0, 2, 3, 1})
-      .unflatten(0, {x.size(0), x.size(1)});
-}
-
 at::Tensor RepeatTwice(const at::Tensor& x, int64_t dim) {
   return at::stack({x, x}, dim + 1).flatten(dim, dim + 1);
 }

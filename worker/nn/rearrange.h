@@ -16,8 +16,6 @@ at::Tensor AverageDown(const at::Tensor& x, const kernels::Triple& factors, int6
 // Repeats each channel, then ChannelsToSpace.
 at::Tensor DuplicateUp(const at::Tensor& x, const kernels::Triple& factors, int64_t channels);
 
-// Doubles height and width by repeating pixels.
-at::Tensor UpsampleNearest(const at::Tensor& x);
 // Doubles one axis, by repeating its positions or by linear interpolation between their centres.
 // Unlike ATen's on a GPU, the interpolation has a deterministic gradient.
 at::Tensor RepeatTwice(const at::Tensor& x, int64_t dim);

@@ -12,8 +12,9 @@ ResidualBlock::ResidualBlock(int64_t in, int64_t out, const Style& style)
 
 Tensors ResidualBlock::Forward(const Tensors& inputs) const {
   const at::Tensor& x = inputs.front();
-  at::Tensor y = conv1_(norm1_.WithSilu(x));
-  y = conv2_(at::dropout(norm2_.WithSilu(y), dropout_, training()));
+  at::Tensor y = norm1_.WithSiluInto(std::cref(conv1_), x);
+  y = norm2_.WithSiluInto(
+      [&](const at::Tensor& z) { return conv2_(at::dropout(z, dropout_, training())); }, y);
   return {y + (shortcut_ == nullptr ? x : (*shortcut_)(x))};
 }
 

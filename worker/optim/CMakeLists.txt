@@ -1,1 +1,1 @@
-vt_library(vt_optim TENSOR)
+vt_library(vt_optim TENSOR DEPS vt_kernels)

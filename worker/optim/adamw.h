@@ -22,14 +22,22 @@ struct Range {
   double weight_decay = 0;
 };
 
-// torch.optim.AdamW over flat buffers, as one fused kernel a range. The host never waits for it.
+// A moving average, laid out like the values, if it is defined.
+struct Average {
+  at::Tensor values;
+  double weight_of_new = 0;
+};
+
+// torch.optim.AdamW over flat buffers, as one pass for each range, in order. The host never waits
+// for it.
 class AdamW {
  public:
   AdamW(at::Tensor values, at::Tensor gradients, std::vector<Range> ranges,
         const AdamWOptions& options);
 
   // `update` counts this part's updates from 1.
-  void Update(int64_t update, double learning_rate) const;
+  void Update(int64_t update, double learning_rate, double gradient_factor = 1,
+              const Average& average = {}) const;
 
   // Laid out like the values.
   const at::Tensor& first_moment() const { return first_moment_; }
@@ -40,6 +48,9 @@ class AdamW {
   std::vector<Range> ranges_;
   at::Tensor values_, gradients_, first_moment_, second_moment_;
 };
+
+// A scalar on their device.
+at::Tensor SquaredNorm(const at::Tensor& gradients);
 
 // What gradients whose L2 norm is `norm` are multiplied by to meet `limit`, as in clip_grad_norm_.
 double ClippingFactor(double norm, double limit);

@@ -50,6 +50,13 @@ TEST(Stepper, AnotherDeviceGivesTheCpusSteps) {
                     TrainAutoencoder(1, at::kCPU, wan22));
 }
 
+TEST(Stepper, CudnnTimesItsAlgorithmsOnlyIfAsked) {
+  TrainAutoencoder(1, at::kCPU, {"train.autotune=true"});
+  EXPECT_TRUE(at::globalContext().benchmarkCuDNN());
+  TrainAutoencoder(1, at::kCPU, {});
+  EXPECT_FALSE(at::globalContext().benchmarkCuDNN());
+}
+
 TEST(Stepper, DropoutChangesTheSteps) {
   EXPECT_NE(TrainAutoencoder(1, at::kCPU, {"autoencoder.model.config.dropout=0.3"}).back().metrics,
             TrainAutoencoder(1, at::kCPU, {}).back().metrics);

@@ -13,7 +13,6 @@ using test::CaptionIn;
 using test::FailsWith;
 using test::Must;
 using test::NeverSays;
-using test::SaysOnce;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Key;

@@ -56,7 +56,10 @@ TEST(SpanAttention, EqualsTheDenseMaskOnRandomPacks) {
   at::manual_seed(1);
   for (int seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
-    const std::vector<Span> spans = RandomPack(RandomKey(seed));
+    std::vector<Span> spans = RandomPack(RandomKey(seed));
+    // If each token saw only itself, two gradients would be zero, and have no relative error.
+    if (!DenseMask(spans).tril(-1).any().item<bool>())
+      spans.push_back({2, Span::Mode::kFull, true});
     const at::Tensor mask = DenseMask(spans);
     const int64_t tokens = mask.size(0), key_heads = 1 << seed % 3;
     test::ExpectSameForwardAndBackward(

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include <ATen/core/grad_mode.h>
 #include <c10/util/ThreadLocalDebugInfo.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

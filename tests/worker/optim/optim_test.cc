@@ -25,8 +25,8 @@ TEST(AdamW, WithClippingMatchesLibTorch) {
     gradients.copy_(expected.grad());
     torch::nn::utils::clip_grad_norm_(expected, kLimit);
     oracle.step();
-    gradients.mul_(ClippingFactor(gradients.norm().item<double>(), kLimit));
-    adamw.Update(update, 0.01);
+    adamw.Update(update, 0.01,
+                 ClippingFactor(std::sqrt(SquaredNorm(gradients).item<double>()), kLimit));
   }
   EXPECT_TRUE(test::Close(values, expected, 1e-6));
 }

@@ -23,17 +23,10 @@ struct LayerConfig {
   bool causal = false;
 };
 
-class LayerNorm final : public nn::AffineNorm {
+class LayerNorm final : public nn::LayerNorm {
  public:
   explicit LayerNorm(const LayerConfig& config)
-      : AffineNorm(config.hidden_size), epsilon_(config.layer_norm_eps) {}
-
-  at::Tensor operator()(const at::Tensor& x) const override {
-    return at::layer_norm(x, x.size(-1), weight(), bias(), epsilon_);
-  }
-
- private:
-  double epsilon_;
+      : nn::LayerNorm(config.hidden_size, config.layer_norm_eps) {}
 };
 
 class Layer : public nn::Block {

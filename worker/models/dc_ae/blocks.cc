@@ -1,5 +1,6 @@
 #include "worker/models/dc_ae/blocks.h"
 
+#include "worker/kernels/pointwise.h"
 #include "worker/models/dc_ae/config.h"
 #include "worker/nn/rearrange.h"
 
@@ -41,7 +42,7 @@ ConvolutionalBlock::ConvolutionalBlock(int64_t channels)
 
 nn::Tensors ConvolutionalBlock::Forward(const nn::Tensors& inputs) const {
   const at::Tensor& x = inputs.front();
-  return {x + norm_(conv2_(at::silu(conv1_(x))))};
+  return {x + norm_(conv2_(kernels::Activate(conv1_(x), kernels::Activation::kSilu)))};
 }
 
 AttentiveBlock::AttentiveBlock(int64_t channels)
@@ -63,7 +64,8 @@ nn::Tensors AttentiveBlock::Forward(const nn::Tensors& inputs) const {
   const at::Tensor attended = LinearAttention(at::cat({qkv, neighbours_mix_(neighbours_(qkv))}, 4));
   const at::Tensor x = inputs.front() + attention_norm_(attention_out_(attended));
   const nn::Tensors halves = depthwise_(at::silu(expand_(x))).chunk(2, 4);
-  return {x + gated_norm_(contract_(halves[0] * at::silu(halves[1])))};
+  return {x + gated_norm_(
+                  contract_(kernels::Activate(halves[1], kernels::Activation::kSilu, halves[0])))};
 }
 
 Downsampler::Downsampler(int64_t in, int64_t out, bool temporal)
@@ -83,7 +85,7 @@ Upsampler::Upsampler(int64_t in, int64_t out, bool temporal)
 nn::Tensors Upsampler::Forward(const nn::Tensors& inputs) const {
   const at::Tensor& x = inputs.front();
   const Triple factors = Factors(x, temporal_);
-  const at::Tensor y = conv_(nn::UpsampleNearest(factors[0] == 2 ? nn::RepeatTwice(x, 1) : x));
+  const at::Tensor y = conv_.OfUpsampled(factors[0] == 2 ? nn::RepeatTwice(x, 1) : x);
   return {y + nn::DuplicateUp(x, factors, y.size(4))};
 }
 

@@ -30,13 +30,4 @@ at::Tensor GroupedLinear::operator()(const at::Tensor& x) const {
   return groups.bmm(matrices.mT()).transpose(0, 1).reshape(x.sizes());
 }
 
-at::Tensor RmsNorm::operator()(const at::Tensor& x) const {
-  constexpr double kEpsilon = 1e-5;
-  // Backward then keeps x as it is, and no wider copy.
-  const at::Tensor norm = at::linalg_vector_norm(x, 2, -1, /*keepdim=*/true,
-                                                 at::promote_types(x.scalar_type(), at::kFloat));
-  const at::Tensor scale = (norm.square() / x.size(-1) + kEpsilon).rsqrt();
-  return at::addcmul(bias(), (x * scale).to(x.scalar_type()), weight());
-}
-
 }  // namespace vtrain::models::dc_ae

@@ -37,11 +37,9 @@ class GroupedLinear final : public nn::Module {
 };
 
 // Unlike nn::RmsNorm, it has a bias, and an epsilon under the root.
-class RmsNorm final : public nn::AffineNorm {
+class RmsNorm final : public nn::LayerNorm {
  public:
-  using AffineNorm::AffineNorm;
-
-  at::Tensor operator()(const at::Tensor& x) const override;
+  explicit RmsNorm(int64_t channels) : LayerNorm(channels, /*epsilon=*/1e-5, /*centred=*/false) {}
 };
 
 }  // namespace vtrain::models::dc_ae

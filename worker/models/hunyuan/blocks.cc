@@ -43,7 +43,7 @@ Upsampler::Upsampler(int64_t channels, const nn::Style& style, bool time, bool s
 
 nn::Tensors Upsampler::Forward(const nn::Tensors& inputs) const {
   const at::Tensor x = time_ ? nn::RepeatTwice(inputs.front(), 1).slice(1, 1) : inputs.front();
-  return {conv_(space_ ? nn::UpsampleNearest(x) : x)};
+  return {space_ ? conv_.OfUpsampled(x) : conv_(x)};
 }
 
 }  // namespace vtrain::models::hunyuan

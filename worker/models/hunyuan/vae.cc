@@ -20,7 +20,7 @@ using Shape = std::vector<int64_t>;
 class Coder : public nn::Module {
  public:
   at::Tensor operator()(const at::Tensor& x) const {
-    return (*conv_out_)(norm_out_->WithSilu(layers_(x)));
+    return norm_out_->WithSiluInto(std::cref(*conv_out_), layers_(x));
   }
 
  protected:

@@ -1,6 +1,7 @@
 #include "worker/models/lance/layer.h"
 
 #include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
 
 #include "worker/models/lance/names.h"
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
 
 #include "worker/kernels/cross_entropy.h"
 #include "worker/models/lance/layer.h"

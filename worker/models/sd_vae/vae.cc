@@ -49,7 +49,7 @@ class Vae final : public VideoAutoencoder {
 
   static at::Tensor OnFrames(const Coder& coder, const at::Tensor& clips) {
     const at::Tensor features = coder.body(clips.flatten(0, 1).unsqueeze(1));
-    return coder.tail(coder.norm->WithSilu(features))
+    return coder.norm->WithSiluInto(std::cref(coder.tail), features)
         .squeeze(1)
         .unflatten(0, {clips.size(0), clips.size(1)});
   }

@@ -98,7 +98,7 @@ at::Tensor DynamiCrafterUnet::Predict(const Inputs& inputs) const {
       at::silu(time_(inputs.timesteps, type) + frame_stride_(strides, type)), inputs.text,
       inputs.image};
   const at::Tensor x = first_attention_(conv_in_(latent));
-  return (*conv_out_)(norm_out_->WithSilu(up_(down_(x, conditions), conditions)));
+  return norm_out_->WithSiluInto(std::cref(*conv_out_), up_(down_(x, conditions), conditions));
 }
 
 }  // namespace vtrain::models::unet

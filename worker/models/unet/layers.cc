@@ -27,18 +27,6 @@ at::Tensor Attend(const at::Tensor& query, const at::Tensor& key, const at::Tens
       .reshape(query.sizes());
 }
 
-at::Tensor GroupNorm::operator()(const at::Tensor& x) const {
-  const at::Tensor samples = options_.span == Span::kFrame ? x.flatten(0, 1) : x;
-  // ATen's CUDA kernel takes channels first, and so does the more accurate of its CPU kernels.
-  const at::Tensor normed = at::group_norm(samples.movedim(-1, 1).contiguous(), options_.groups,
-                                           weight(), bias(), options_.epsilon);
-  return normed.movedim(1, -1).contiguous().view(x.sizes());
-}
-
-at::Tensor LayerNorm::operator()(const at::Tensor& x) const {
-  return at::layer_norm(x, x.size(-1), weight(), bias(), kNormEpsilon);
-}
-
 TemporalConv::TemporalConv(int64_t in, int64_t out, const std::vector<int64_t>& kernel)
     : weight_(AddParameter("weight", nn::Weight(in, out, kernel))),
       bias_(AddParameter("bias", {.shape = {out}, .spread = weight_.spread})) {}

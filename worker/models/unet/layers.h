@@ -30,26 +30,20 @@ at::Tensor Attend(const at::Tensor& query, const at::Tensor& key, const at::Tens
 // What a group norm's statistics span.
 enum class Span { kFrame, kClip };
 
-class GroupNorm final : public nn::AffineNorm {
+class GroupNorm final : public nn::GroupNorm {
  public:
   struct Options {
     int64_t groups = 32;
     double epsilon = kNormEpsilon;
     Span span = Span::kFrame;
   };
-  GroupNorm(int64_t channels, const Options& options) : AffineNorm(channels), options_(options) {}
-
-  at::Tensor operator()(const at::Tensor& x) const override;
-
- private:
-  Options options_;
+  GroupNorm(int64_t channels, const Options& options)
+      : nn::GroupNorm(channels, options.groups, options.span == Span::kFrame, options.epsilon) {}
 };
 
-class LayerNorm final : public nn::AffineNorm {
+class LayerNorm final : public nn::LayerNorm {
  public:
-  using AffineNorm::AffineNorm;
-
-  at::Tensor operator()(const at::Tensor& x) const override;
+  explicit LayerNorm(int64_t channels) : nn::LayerNorm(channels, kNormEpsilon) {}
 };
 
 // A convolution over each position's frames, with zeros around the clip. `kernel` is the weight's

@@ -35,6 +35,16 @@ void CheckTokens(const char* name, const at::Tensor& tokens, const at::Tensor& l
               latent.size(1), ", tokens, ", width, "]");
 }
 
+nn::Tensors ScalingConv::Forward(const nn::Tensors& inputs) const {
+  const at::Tensor& x = inputs.front();
+  if (inputs.size() == 1) return {conv_(x)};
+  const int64_t height = inputs[1].size(2), width = inputs[1].size(3);
+  if (height == 2 * x.size(2) && width == 2 * x.size(3)) return {conv_.OfUpsampled(x)};
+  // An odd size was rounded up on the way down.
+  return {conv_(
+      x.repeat_interleave(2, 2).repeat_interleave(2, 3).narrow(2, 0, height).narrow(3, 0, width))};
+}
+
 at::Tensor Stage::operator()(at::Tensor x, const Conditions& conditions) const {
   x = residual->Run({x, conditions.time}).front();
   if (spatial != nullptr) {
@@ -100,13 +110,7 @@ at::Tensor UpPath::operator()(nn::Tensors features, const Conditions& conditions
   for (const Level& level : levels_) {
     for (const Stage& stage : level.stages) x = stage(at::cat({x, Pop(features)}, 4), conditions);
     if (level.scaling == nullptr) break;
-    // An odd size was rounded up on the way down.
-    const at::Tensor& next = features.back();
-    x = nn::UpsampleNearest(x);
-    if (x.size(2) != next.size(2) || x.size(3) != next.size(3)) {
-      x = x.narrow(2, 0, next.size(2)).narrow(3, 0, next.size(3)).contiguous();
-    }
-    x = (*level.scaling)(x);
+    x = level.scaling->Run({x, features.back().detach()}).front();
   }
   return x;
 }

@@ -21,14 +21,15 @@ void CheckPerClip(const char* name, const at::Tensor& values, const at::Tensor& 
 void CheckTokens(const char* name, const at::Tensor& tokens, const at::Tensor& latent,
                  int64_t width);
 
-// The convolution that halves a level's size, or follows its doubling.
+// The convolution that halves a level's size. Given a second input, it first doubles the first to
+// that one's size.
 class ScalingConv final : public nn::Block {
  public:
   ScalingConv(const char* name, int64_t width, int64_t stride)
       : conv_(AddSpatialConv(*this, name, width, width, 3, stride)) {}
 
  private:
-  nn::Tensors Forward(const nn::Tensors& inputs) const override { return {conv_(inputs.front())}; }
+  nn::Tensors Forward(const nn::Tensors& inputs) const override;
 
   nn::Conv& conv_;
 };

@@ -36,8 +36,10 @@ ResidualBlock::ResidualBlock(int64_t in, int64_t out, const Options& options)
 
 nn::Tensors ResidualBlock::Forward(const nn::Tensors& inputs) const {
   const at::Tensor& x = inputs[kFeatures];
-  at::Tensor y = conv1_(norm1_.WithSilu(x)) + time_(inputs[kTime]).view({x.size(0), 1, 1, 1, -1});
-  y = conv2_(at::dropout(norm2_.WithSilu(y), options_.dropout, training()));
+  at::Tensor y = norm1_.WithSiluInto(std::cref(conv1_), x) +
+                 time_(inputs[kTime]).view({x.size(0), 1, 1, 1, -1});
+  y = norm2_.WithSiluInto(
+      [&](const at::Tensor& z) { return conv2_(at::dropout(z, options_.dropout, training())); }, y);
   if (options_.temporal == Temporal::kDisco) y = AddTemporal(y);
   y = y + (shortcut_ == nullptr ? x : (*shortcut_)(x));
   return {options_.temporal == Temporal::kDynamiCrafter ? AddTemporal(y) : y};
@@ -46,7 +48,11 @@ nn::Tensors ResidualBlock::Forward(const nn::Tensors& inputs) const {
 at::Tensor ResidualBlock::AddTemporal(const at::Tensor& x) const {
   at::Tensor y = x;
   for (const TemporalLayer& layer : temporal_) {
-    y = (*layer.conv)(at::dropout(layer.norm->WithSilu(y), layer.dropout, training()));
+    y = layer.norm->WithSiluInto(
+        [&](const at::Tensor& z) {
+          return (*layer.conv)(at::dropout(z, layer.dropout, training()));
+        },
+        y);
   }
   return x + y;
 }

@@ -79,7 +79,7 @@ at::Tensor SdUnet::Predict(const SdInputs& inputs, const nn::Tensors& residuals)
                 residuals[i].sizes(), ", not ", features[i].sizes());
     features[i] = features[i] + residuals[i];
   }
-  return conv_out_(norm_out_.WithSilu(up_(std::move(features), conditions)));
+  return norm_out_.WithSiluInto(std::cref(conv_out_), up_(std::move(features), conditions));
 }
 
 }  // namespace vtrain::models::unet

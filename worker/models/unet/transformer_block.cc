@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "worker/kernels/pointwise.h"
+
 namespace vtrain::models::unet {
 namespace {
 
@@ -77,7 +79,8 @@ nn::Tensors TransformerBlock::Forward(const nn::Tensors& inputs) const {
   const at::Tensor image = options_.sees_image ? inputs[kImage].flatten(0, 1) : at::Tensor();
   rows = rows + (*second_)(normed, context, image);
   const nn::Tensors value_and_gate = (*widen_)((*norm3_)(rows)).chunk(2, -1);
-  rows = rows + (*narrow_)(value_and_gate[0] * at::gelu(value_and_gate[1]));
+  rows = rows + (*narrow_)(kernels::Activate(value_and_gate[1], kernels::Activation::kGelu,
+                                             value_and_gate[0]));
   return {x + out_(FromRows(rows, axis, x))};
 }
 

@@ -44,18 +44,18 @@ class PatchEmbedding final : public nn::Module {
 class ImageEmbedder final : public nn::Module {
  public:
   ImageEmbedder(int64_t in, int64_t out)
-      : before_(Add<TokenNorm>("norm1", in, kEpsilon)),
+      : before_(Add<nn::LayerNorm>("norm1", in, kEpsilon)),
         layers_(Add<Perceptron>("ff", Perceptron::kFeedForward, in, in, out, Activation::kGelu)),
-        after_(Add<TokenNorm>("norm2", out, kEpsilon)) {}
+        after_(Add<nn::LayerNorm>("norm2", out, kEpsilon)) {}
 
   at::Tensor operator()(const at::Tensor& image) const { return after_(layers_(before_(image))); }
 
  private:
   static constexpr double kEpsilon = 1e-5;
 
-  TokenNorm& before_;
+  nn::LayerNorm& before_;
   Perceptron& layers_;
-  TokenNorm& after_;
+  nn::LayerNorm& after_;
 };
 
 class Transformer final : public Denoiser {

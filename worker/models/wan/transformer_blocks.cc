@@ -3,14 +3,12 @@
 #include <cmath>
 #include <vector>
 
+#include "worker/kernels/norms.h"
+#include "worker/kernels/pointwise.h"
+#include "worker/nn/remade.h"
+
 namespace vtrain::models::wan {
 namespace {
-
-// x: [B, tokens, heads, head_width]. As complex numbers, the pairs turn in one pass.
-at::Tensor Rotate(const at::Tensor& x, const at::Tensor& table) {
-  const at::Tensor pairs = at::view_as_complex(x.to(at::kFloat).unflatten(3, {-1, 2}));
-  return at::view_as_real(pairs * at::view_as_complex(table)).flatten(3).to(x.scalar_type());
-}
 
 // [B, tokens, heads, head_width] each -> [B, tokens, width]
 at::Tensor Attend(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
@@ -18,11 +16,6 @@ at::Tensor Attend(const at::Tensor& query, const at::Tensor& key, const at::Tens
                                           value.transpose(1, 2))
       .transpose(1, 2)
       .flatten(2);
-}
-
-// The fp32 gate makes the sum fp32, with no wide copy of `update` for backward to keep.
-at::Tensor AddGated(const at::Tensor& x, const at::Tensor& update, const at::Tensor& gate) {
-  return at::addcmul(x, update, gate).to(x.scalar_type());
 }
 
 }  // namespace
@@ -41,27 +34,18 @@ at::Tensor RotaryTable(const std::array<int64_t, 3>& grid, int64_t head_width, a
     const at::Tensor turns = at::stack({angles.cos(), angles.sin()}, 2).to(at::kFloat).view(shape);
     parts.push_back(turns.expand({grid[0], grid[1], grid[2], pairs[axis], 2}));
   }
-  return at::cat(parts, 3).reshape({-1, 1, head_width / 2, 2});
+  const std::vector<at::Tensor> turns = at::cat(parts, 3).unbind(4);
+  return at::stack({at::stack({turns[0], turns[0]}, 4), at::stack({-turns[1], turns[1]}, 4)})
+      .view({2, -1, head_width});
 }
 
 at::Tensor ModulatedNorm(const at::Tensor& x, const at::Tensor& shift, const at::Tensor& scale,
                          double epsilon) {
-  const at::Tensor wide = x.to(at::kFloat);
-  // For one clip, the modulation is the norm's own weight and bias.
-  const at::Tensor result =
-      x.size(0) == 1
-          ? at::layer_norm(wide, x.size(2), scale.flatten() + 1, shift.flatten(), epsilon)
-          : at::addcmul(shift, at::layer_norm(wide, x.size(2), {}, {}, epsilon), scale + 1);
-  return result.to(x.scalar_type());
+  return kernels::RowNorm(x, scale + 1, shift, {.centred = true, .epsilon = epsilon});
 }
 
 nn::Parameter ModulationTable(int64_t rows, int64_t width) {
   return {.shape = {1, rows, width}, .deviation = 1 / std::sqrt(static_cast<double>(width))};
-}
-
-// ATen computes it in fp32, whatever the type.
-at::Tensor TokenNorm::operator()(const at::Tensor& x) const {
-  return at::layer_norm(x, x.size(-1), weight(), bias(), epsilon_);
 }
 
 Perceptron::Perceptron(const Names& names, int64_t in, int64_t hidden, int64_t out,
@@ -71,9 +55,9 @@ Perceptron::Perceptron(const Names& names, int64_t in, int64_t hidden, int64_t o
       activation_(activation) {}
 
 at::Tensor Perceptron::operator()(const at::Tensor& x) const {
-  const at::Tensor hidden = first_(x);
-  if (activation_ == Activation::kSilu) return second_(at::silu(hidden));
-  return second_(at::gelu(hidden, activation_ == Activation::kTanhGelu ? "tanh" : "none"));
+  return nn::UseAndRemake(
+      [hidden = first_(x), kind = activation_] { return kernels::Activate(hidden, kind); },
+      std::cref(second_));
 }
 
 HeadProjection::HeadProjection(nn::Module& owner, const TransformerConfig& config,
@@ -85,9 +69,14 @@ HeadProjection::HeadProjection(nn::Module& owner, const TransformerConfig& confi
       heads_(config.num_attention_heads),
       epsilon_(config.eps) {}
 
-at::Tensor HeadProjection::operator()(const at::Tensor& x) const {
+at::Tensor HeadProjection::operator()(const at::Tensor& x, const at::Tensor& rotary) const {
   at::Tensor y = linear_(x);
-  if (norm_weight_ != nullptr) y = at::rms_norm(y, y.size(2), norm_weight_->value, epsilon_);
+  kernels::RowNormOptions options{.epsilon = epsilon_};
+  if (rotary.defined()) {
+    options.cos = rotary[0];
+    options.signed_sin = rotary[1];
+  }
+  if (norm_weight_ != nullptr) y = kernels::RowNorm(y, norm_weight_->value, {}, options);
   return y.unflatten(2, {heads_, -1});
 }
 
@@ -103,8 +92,8 @@ TokenAttention::TokenAttention(const TransformerConfig& config, bool projects_im
 }
 
 at::Tensor TokenAttention::ToItself(const at::Tensor& x, const at::Tensor& rotary) const {
-  const at::Tensor query = Rotate(query_(x), rotary);
-  const at::Tensor key = Rotate(key_(x), rotary);
+  const at::Tensor query = query_(x, rotary);
+  const at::Tensor key = key_(x, rotary);
   return (*out_)(Attend(query, key, value_(x)));
 }
 
@@ -122,7 +111,7 @@ TransformerBlock::TransformerBlock(const TransformerConfig& config)
     : epsilon_(config.eps),
       modulation_(AddParameter("scale_shift_table", ModulationTable(6, config.width()))),
       self_attention_(Add<TokenAttention>("attn1", config, false)),
-      cross_norm_(config.cross_attn_norm ? &Add<TokenNorm>("norm2", config.width(), config.eps)
+      cross_norm_(config.cross_attn_norm ? &Add<nn::LayerNorm>("norm2", config.width(), config.eps)
                                          : nullptr),
       cross_attention_(Add<TokenAttention>("attn2", config, config.added_kv_proj_dim > 0)),
       feed_forward_(Add<Perceptron>("ffn", Perceptron::kFeedForward, config.width(), config.ffn_dim,
@@ -133,12 +122,12 @@ nn::Tensors TransformerBlock::Forward(const nn::Tensors& inputs) const {
   const nn::Tensors by_time = (inputs[kTime] + modulation_.value).chunk(6, 1);
   at::Tensor x = inputs[kTokens];
   at::Tensor normed = ModulatedNorm(x, by_time[0], by_time[1], epsilon_);
-  x = AddGated(x, self_attention_.ToItself(normed, inputs[kRotary]), by_time[2]);
+  x = kernels::AddGated(x, self_attention_.ToItself(normed, inputs[kRotary]), by_time[2]);
   normed = cross_norm_ == nullptr ? x : (*cross_norm_)(x);
   x = x + cross_attention_.ToConditions(normed, inputs[kText],
                                         inputs.size() > kImage ? inputs[kImage] : at::Tensor());
   normed = ModulatedNorm(x, by_time[3], by_time[4], epsilon_);
-  return {AddGated(x, feed_forward_(normed), by_time[5])};
+  return {kernels::AddGated(x, feed_forward_(normed), by_time[5])};
 }
 
 }  // namespace vtrain::models::wan

@@ -7,6 +7,7 @@
 
 #include <ATen/ATen.h>
 
+#include "worker/kernels/activation.h"
 #include "worker/models/wan/transformer_config.h"
 #include "worker/nn/block.h"
 #include "worker/nn/layers.h"
@@ -14,8 +15,8 @@
 
 namespace vtrain::models::wan {
 
-// The cosine and sine by which each pair of a head's channels turns at each place of a grid of
-// frames, rows and columns: fp32 [tokens, 1, head_width / 2, 2].
+// How each pair of a head's channels turns at each place of a grid of frames, rows and columns:
+// fp32 [2, tokens, head_width], which are RowNormOptions' `cos` and `signed_sin`.
 at::Tensor RotaryTable(const std::array<int64_t, 3>& grid, int64_t head_width, at::Device device);
 
 // Layer norm, times `1 + scale`, plus `shift`, computed in fp32. Those two are fp32 [B, 1, width].
@@ -25,20 +26,10 @@ at::Tensor ModulatedNorm(const at::Tensor& x, const at::Tensor& shift, const at:
 // Learned offsets to the time's embedding, [1, rows, width].
 nn::Parameter ModulationTable(int64_t rows, int64_t width);
 
-class TokenNorm final : public nn::AffineNorm {
- public:
-  TokenNorm(int64_t width, double epsilon) : AffineNorm(width), epsilon_(epsilon) {}
-
-  at::Tensor operator()(const at::Tensor& x) const override;
-
- private:
-  double epsilon_;
-};
-
 // Two linear layers with an activation between them.
 class Perceptron final : public nn::Module {
  public:
-  enum class Activation { kSilu, kGelu, kTanhGelu };
+  using Activation = kernels::Activation;
   using Names = std::array<const char*, 2>;
   static constexpr Names kFeedForward{"net.0.proj", "net.2"}, kEmbedder{"linear_1", "linear_2"};
 
@@ -58,8 +49,8 @@ class HeadProjection {
   HeadProjection(nn::Module& owner, const TransformerConfig& config, const std::string& name,
                  const std::string& norm_name = "");
 
-  // -> [B, tokens, heads, head_width]
-  at::Tensor operator()(const at::Tensor& x) const;
+  // -> [B, tokens, heads, head_width]. The norm's pass also turns it by any `rotary` table.
+  at::Tensor operator()(const at::Tensor& x, const at::Tensor& rotary = {}) const;
 
  private:
   nn::Linear& linear_;
@@ -97,7 +88,7 @@ class TransformerBlock final : public nn::Block {
   double epsilon_;
   nn::Parameter& modulation_;
   TokenAttention& self_attention_;
-  TokenNorm* cross_norm_;
+  nn::LayerNorm* cross_norm_;
   TokenAttention& cross_attention_;
   Perceptron& feed_forward_;
 };

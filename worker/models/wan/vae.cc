@@ -29,7 +29,7 @@ class Coder : public nn::Module {
       for (const nn::Block* block : stage.blocks) y = (*block)(y);
       x = stage.shortcut ? y + stage.shortcut(x) : y;
     }
-    return (*conv_out_)(norm_out_->WithSilu(x));
+    return norm_out_->WithSiluInto(std::cref(*conv_out_), x);
   }
 
  protected:

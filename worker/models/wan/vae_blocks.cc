@@ -57,7 +57,7 @@ nn::Tensors Upsampler::Forward(const nn::Tensors& inputs) const {
     const nn::Tensors parts = x.split_with_sizes({1, x.size(1) - 1}, 1);
     x = at::cat({parts[0], twice(parts[1])}, 1);
   }
-  return {space_conv_(nn::UpsampleNearest(x))};
+  return {space_conv_.OfUpsampled(x)};
 }
 
 }  // namespace vtrain::models::wan

@@ -37,7 +37,7 @@ Upsampler::Upsampler(int64_t channels, const nn::Style& style, bool linear_in_ti
 
 nn::Tensors Upsampler::Forward(const nn::Tensors& inputs) const {
   at::Tensor x = inputs.front();
-  if (per_frame_) return {conv_(nn::UpsampleNearest(x))};
+  if (per_frame_) return {conv_.OfUpsampled(x)};
   const auto twice = linear_in_time_ ? nn::InterpolateTwice : nn::RepeatTwice;
   const at::Tensor joined = nn::WithEarlierFrames(this, x, 1);
   if (!nn::StartsClip()) {

@@ -111,7 +111,7 @@ class Encoder final : public Coder {
     at::Tensor x = (*down1_)(pyramid[0]);
     x = (*down2_)(at::cat({x, (*connect_l1_)(pyramid[1])}, 4));
     x = (*middle_)(at::cat({x, (*connect_l2_)(pyramid[2])}, 4));
-    return (*conv_out_)(norm_out_->WithSilu(x));
+    return norm_out_->WithSiluInto(std::cref(*conv_out_), x);
   }
 
  private:
@@ -151,7 +151,8 @@ class Decoder final : public Coder {
     const at::Tensor bands2 = (*connect_l2_)(x[1]);
     x = SplitOffFlow((*up2_)(x[0]));
     const at::Tensor bands1 = AddToLowBand((*connect_l1_)(x[1]), InverseHaar3d(bands2));
-    const at::Tensor bands0 = (*conv_out_)(norm_out_->WithSilu((*layer_)((*up1_)(x[0]))));
+    const at::Tensor bands0 =
+        norm_out_->WithSiluInto(std::cref(*conv_out_), (*layer_)((*up1_)(x[0])));
     const at::Tensor low = (temporal_l1_ ? InverseHaar3d : InverseHaar2d)(bands1);
     return {InverseHaar3d(AddToLowBand(bands0, low)), bands1, bands2};
   }

@@ -14,7 +14,7 @@
 namespace vtrain::recipes::disco {
 namespace {
 
-const std::string kKey = "diffusion.encoders.image";
+constexpr const char* kKey = "diffusion.encoders.image";
 
 // fp32 [1, H, W, C] in [0, 1] -> [1, side, side, C]
 at::Tensor Resized(const at::Tensor& picture, int64_t side) {
@@ -34,7 +34,7 @@ absl::StatusOr<std::unique_ptr<ReferenceEncoder>> ReferenceEncoder::Create(
       const nlohmann::json config,
       ResolveVisionConfig(spec, resumed == nullptr ? nullptr : &resumed->encoders().image(), kKey,
                           stand_in));
-  VT_ASSIGN_OR_RETURN(auto encoder, Catching(kKey + ".config.", [&] {
+  VT_ASSIGN_OR_RETURN(auto encoder, Catching(std::string(kKey) + ".config.", [&] {
                         return std::make_unique<ReferenceEncoder>(
                             spec, options.disco().pooled_reference(), config);
                       }));
@@ -74,7 +74,8 @@ engine::Encoder ReferenceEncoder::Encoder(const std::string& field) {
           .model = {&model_, std::bind_front(&ReferenceEncoder::Read, this)},
           .files =
               [this](const engine::Cancelled& cancelled) {
-                return About(kKey + ".from", checkpoint::WeightFiles(spec_.from(), cancelled));
+                return About(std::string(kKey) + ".from",
+                             checkpoint::WeightFiles(spec_.from(), cancelled));
               },
           .settings = {{"config", model_.Config().dump()},
                        {"entry", spec_.entry()},
