@@ -23,6 +23,7 @@
 #include "worker/estimate.h"
 #include "worker/export_command.h"
 #include "worker/failure.h"
+#include "worker/kernels/tuning.h"
 #include "worker/preflight.h"
 #include "worker/process_setup.h"
 #include "worker/rank.h"
@@ -130,7 +131,8 @@ struct RunCommand {
   [[noreturn]] void Start(const PathRoots& roots) {
     CatchSignals();
     if (machine_workers->empty()) options.machine_workers = std::max(1, options.workers);
-    TuneForTraining(threads > 0 ? threads : std::max(1, UsableCores() / options.machine_workers));
+    kernels::TuneForTraining(threads > 0 ? threads
+                                         : std::max(1, UsableCores() / options.machine_workers));
     if (gpu >= 0) options.device = {at::kCUDA, static_cast<at::DeviceIndex>(gpu)};
     link.worker.set_attempt(attempt);
     link.on_disowned = in_pod ? report::DieAtOnce : StopForGood;

@@ -1,20 +1,14 @@
 #include "worker/process_setup.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
-#include <limits>
-
-#include <ATen/Context.h>
-#include <ATen/Parallel.h>
 
 #include "common/file_descriptor.h"
 #include "common/file_system.h"
 #include "common/status.h"
-#include "worker/kernels/deterministic_attention.h"
 
 namespace vtrain::worker {
 namespace {
@@ -23,16 +17,6 @@ std::atomic<bool> stop_requested = false;
 std::atomic<bool> save_requested = false;
 
 }  // namespace
-
-void TuneForTraining(int threads) {
-  at::set_num_threads(threads);
-  // Otherwise glibc returns each large tensor to the kernel, and the next step faults it in again.
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
-  // A resumed run must repeat the steps of an unbroken one.
-  at::globalContext().setDeterministicCuDNN(true);
-  kernels::UseDeterministicFusedAttention();
-}
 
 void CatchSignals() {
   for (const int signal : {SIGTERM, SIGINT}) {

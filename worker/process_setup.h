@@ -7,9 +7,6 @@
 
 namespace vtrain::worker {
 
-// Sets the number of compute threads, and tunes memory and cuDNN for many steps of one shape.
-void TuneForTraining(int threads);
-
 // Turns SIGTERM and SIGINT into StopRequested(), and SIGUSR1 into one true TakeSaveRequest().
 void CatchSignals();
 bool StopRequested();

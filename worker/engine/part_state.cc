@@ -185,15 +185,12 @@ void PartState::Update(int64_t step, double scaled_norm, Numbers& metrics) {
   const double norm = scaled_norm / loss_scale();
   const double limit = part_.optimizer.clip_norm();
   const double factor = (limit > 0 ? optim::ClippingFactor(norm, limit) : 1) / loss_scale();
-  if (factor != 1) module_.gradients().mul_(factor);
   const int64_t total_updates =
       part_.updates_until(total_steps_) - part_.updates_until(first_step_);
   const double rate = ScheduleOf(part_.optimizer, total_updates).Rate(++updates_);
-  adamw_.Update(updates_, rate);
+  adamw_.Update(updates_, rate, factor,
+                {ema_, step <= ema_options_.start_step() ? 1 : 1 - ema_options_.decay()});
   module_.Invalidate();
-  if (ema_.defined()) {
-    ema_.lerp_(module_.master(), step <= ema_options_.start_step() ? 1 : 1 - ema_options_.decay());
-  }
   for (const auto& [metric, decay] : part_.running_mean_decays) {
     running_means_[metric] = std::lerp(metrics.at(metric), running_means_[metric], decay);
   }

@@ -45,7 +45,8 @@ Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, 
       group_(group),
       train_(std::move(train)),
       sharder_(group, ShardingOf(train_, group.size())),
-      clock_(group.device()) {
+      clock_(group.device()),
+      upload_(group.device()) {
   for (const Part& part : recipe.Parts()) {
     for (const nn::NamedParameter& named : part.module->Parameters()) {
       named.parameter->frozen |= MatchesAny(part.optimizer.freeze(), named.name);
@@ -57,6 +58,7 @@ Stepper::Stepper(Recipe& recipe, const parallel::Group& group, v1::Train train, 
                         train_, ema);
   }
   AllowTf32(train_.tf32(), group.device());
+  at::globalContext().setBenchmarkCuDNN(train_.autotune());
 }
 
 absl::Status Stepper::LoadFixed(const Cancelled& cancelled) {
@@ -106,10 +108,7 @@ StepResult Stepper::Run(int64_t step, const std::vector<data::Batch>& batches, R
   sharder_.End();
   buffers.SumOverRanks(group_);
   for (const PartState* part : trained) {
-    // In pieces, which keeps a float sum of billions of squares accurate.
-    for (const at::Tensor& piece : part->module().OwnedGradients().split(1 << 24)) {
-      control.OnDevice(NormSlot(*part)).add_(piece.dot(piece));
-    }
+    control.OnDevice(NormSlot(*part)).add_(optim::SquaredNorm(part->module().OwnedGradients()));
   }
   if (requests.stop) control.OnDevice(kStopSlot).fill_(1);
   if (requests.save) control.OnDevice(kSaveSlot).fill_(1);
@@ -154,7 +153,7 @@ BufferUpdates Stepper::Accumulate(int64_t step, const std::vector<Phase>& phases
   for (int64_t i = 0; i < std::ssize(batches); ++i) {
     const int64_t micro_batch = group_.rank() + i * group_.size();
     const RandomKey key = KeyOfMicroBatch(train_, step, micro_batch);
-    const data::Batch batch = data::ToDevice(batches[i], group_.device());
+    const data::Batch batch = upload_(batches[i]);
     for (size_t phase = 0; phase < phases.size(); ++phase) {
       SeedDefaultGenerator(group_.device(), key.With("default").With(phases[phase].name));
       const PartState& part = PartOf(phases[phase]);

@@ -11,6 +11,7 @@
 #include "worker/engine/part_state.h"
 #include "worker/engine/phase_clock.h"
 #include "worker/engine/recipe.h"
+#include "worker/engine/upload.h"
 #include "worker/parallel/sharder.h"
 
 namespace vtrain::engine {
@@ -79,6 +80,7 @@ class Stepper {
   v1::Train train_;
   parallel::Sharder sharder_;
   PhaseClock clock_;
+  Uploader upload_;
   std::vector<PartState> parts_;
 };
 

@@ -82,8 +82,9 @@ class AnnotatedFrames final : public PictureSequence {
     VT_ASSIGN_OR_RETURN(Input image, About(name, files_.Open(name)));
     VT_ASSIGN_OR_RETURN(const FrameSize size, About(name, PictureSize(std::move(image))));
     VT_ASSIGN_OR_RETURN(Input file, Open(frame));
-    VT_RETURN_IF_ERROR(About(NameOf(frame), skeletons() ? PaintSkeleton(file, size, picture)
-                                                        : PaintMask(std::move(file), picture)));
+    const absl::Status painted =
+        skeletons() ? PaintSkeleton(file, size, picture) : PaintMask(std::move(file), picture);
+    VT_RETURN_IF_ERROR(About(NameOf(frame), painted));
     // A mask is a saved plot, of any size.
     return View{.width = picture.width,
                 .height = picture.height,

@@ -13,6 +13,7 @@
 #include "common/worker_environment.h"
 #include "common/worker_exit.h"
 #include "worker/failure.h"
+#include "worker/kernels/tuning.h"
 #include "worker/process_setup.h"
 #include "worker/rank.h"
 #include "worker/report/rank_status.h"
@@ -81,7 +82,7 @@ class Process {
     spec_ = *fitted;
     options_ = {launch_.rank, launch_.workers, launch_.machine_workers};
     VT_ASSIGN_OR_RETURN(options_.device, DeviceFor(launch_));
-    worker::TuneForTraining(ThreadsFor(spec_, launch_));
+    kernels::TuneForTraining(ThreadsFor(spec_, launch_));
     return absl::OkStatus();
   }
 

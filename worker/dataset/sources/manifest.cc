@@ -192,7 +192,8 @@ class Manifest {
     const bool is_file = IsMedia(KindOf(path));
     const bool is_folder = flaw.empty() && !is_file && IsFolder(track.media.path);
     // A folder that holds the sample is more likely the name of where it came from.
-    if (found.by_guess && (!flaw.empty() || !(is_file || (is_folder && !Holds(path, row))))) {
+    const auto names_media = [&] { return is_file || (is_folder && !Holds(path, row)); };
+    if (found.by_guess && (!flaw.empty() || !names_media())) {
       if (listing_.needs.has_job()) {
         listing_.notes.Add(absl::StrCat("'", cell.name, "' names no media, so it is only a field"),
                            Place(name_, row));
