@@ -17,7 +17,7 @@
 #include "worker/engine/checkpointer.h"
 #include "worker/engine/replica_check.h"
 #include "worker/engine/stopwatch.h"
-#include "worker/process_setup.h"
+#include "worker/kernels/tuning.h"
 
 namespace vtrain {
 namespace {
@@ -43,7 +43,7 @@ void MeasureMemory(const std::filesystem::path& folder, const std::string& prese
   while (rank > 0 && fork() != 0) --rank;
   static CountingAllocator allocator;
   c10::SetCPUAllocator(&allocator, /*priority=*/1);
-  worker::TuneForTraining(1);
+  kernels::TuneForTraining(1);
   const parallel::Group group = Connect(folder, rank, kWorkers);
   const test::RecipeFromFile job(folder / "job.yaml", {"train.parallel=" + preset});
   engine::Stepper stepper(*job.recipe, group, job.spec.train());
@@ -59,7 +59,7 @@ void MeasureMemory(const std::filesystem::path& folder, const std::string& prese
 
 void MeasureSave(const std::filesystem::path& folder) {
   constexpr int kRounds = 5;
-  worker::TuneForTraining(1);
+  kernels::TuneForTraining(1);
   const parallel::Group group = Connect(folder, 0, 1);
   const test::RecipeFromFile job(folder / "job.yaml", {"autoencoder.model.config.base_dim=85"});
   engine::Stepper stepper(*job.recipe, group, job.spec.train());

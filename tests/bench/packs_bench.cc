@@ -13,7 +13,7 @@
 #include "tests/support/temporary_folder.h"
 #include "worker/engine/stepper.h"
 #include "worker/engine/stopwatch.h"
-#include "worker/process_setup.h"
+#include "worker/kernels/tuning.h"
 
 namespace vtrain {
 namespace {
@@ -119,7 +119,7 @@ int main(int argc, char** argv) try {
   CHECK_EQ(argc, 3);
   static test::CountingAllocator allocator;
   c10::SetCPUAllocator(&allocator, /*priority=*/1);
-  worker::TuneForTraining(2);
+  kernels::TuneForTraining(2);
   const test::TemporaryFolder folder;
   WriteJob(folder.path());
   const bool fills = argv[1] == std::string_view("fill");

@@ -124,7 +124,7 @@ def test_the_best_checkpoint_is_kept_beside_the_newest(workspace, best):
 def test_steps_are_timed_and_chosen_ones_traced(workspace):
     workspace.train("profile.first_step=3", "profile.steps=2", "train.precision=bf16")
     trace = json.loads((workspace.folder / "run/profile/step-00000003-rank-1.json").read_text())
-    assert [event["name"] for event in trace["traceEvents"]].count("aten::_fused_adamw_") == 2
+    assert [event["name"] for event in trace["traceEvents"]].count("vtrain::AdamWStep") == 2
     line = workspace.metrics()[1]
     parts = ("data_wait", "forward", "backward", "communication", "update")
     assert 0 < sum(line[f"{part}_seconds"] for part in parts) <= line["step_seconds"]

@@ -215,12 +215,12 @@ def test_showhowto(workspace, tmp_path):
         "show_how_to": {
             "resampler": {"from": "../resampler.safetensors", "config": tiny_unets.RESAMPLER}
         },
-        "from": None,
     }
     last = run_tiny(
         workspace,
         "showhowto",
         *(f"diffusion.{key}={json.dumps(value)}" for key, value in networks.items()),
+        "diffusion.from=",
         "data.validation_split=0.3",
         "data.clip={frames: 8, height: 16, width: 16}",
         "diffusion.sampling.steps=2",

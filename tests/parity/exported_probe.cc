@@ -76,7 +76,7 @@ struct Probe {
     if (first_applied != 0 && first_applied < step) return;
     if (result.outcome == engine::StepResult::Outcome::kUpdated) first_applied = step;
     for (const engine::PartState& part : stepper.parts()) {
-      Merge(part, {{"gradients", part.module().gradients()}}, first_step);
+      Merge(part, {{"gradients", part.module().gradients() / part.loss_scale()}}, first_step);
     }
   }
 

@@ -146,8 +146,8 @@ class PlainLance:
         for number in range(self.config["num_hidden_layers"]):
             layer = f"language_model.model.layers.{number}"
             normed = route(self.norm, f"{layer}.input_layernorm", x)
-            qkv = (heads(layer, name, normed) for name in "qkv")
-            attended = functional.scaled_dot_product_attention(*qkv, mask, enable_gqa=True)
+            q, k, v = (heads(layer, name, normed) for name in "qkv")
+            attended = functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
             x = x + route(
                 self.linear, f"{layer}.self_attn.o_proj", attended[0].transpose(0, 1).flatten(1)
             )
