@@ -37,7 +37,7 @@ variable_list RunRowNorm(const variable_list& inputs, const RowNormOptions& opti
   const at::Tensor &x = inputs[0], weight = Floats(inputs[1]), bias = Floats(inputs[2]);
   const int64_t width = x.size(-1), groups = weight.numel() / width;
   const fused::Tiling tiling =
-      fused::TilingOf(groups, x.numel() / width / groups, width, x.device());
+      fused::TilingOf(groups, x.numel() / width / groups, width, x.device(), with_sums);
   const at::Tensor result = at::empty_like(x);
   const at::Tensor sums =
       with_sums ? at::empty({groups, tiling.group_teams(), 2, width}, weight.options())
@@ -91,16 +91,16 @@ at::Tensor FusedRowNorm(const at::Tensor& x, const at::Tensor& weight, const at:
       .to(x.scalar_type());
 }
 
-// With every option at once, on rows that fill neither a warp nor a team.
+// With every option at once, on heads that fill a warp once and then in part.
 fused::Check RowNormCheck() {
   const auto with = [](auto norm) {
     return [norm](const variable_list& t) {
       const at::Tensor angles =
-          at::arange(21 * 36, t[0].options().dtype(at::kFloat)).view({21, 36});
+          at::arange(21 * 132, t[0].options().dtype(at::kFloat)).view({21, 132});
       return norm(t[0], t[1], t[2], {true, 1e-6, 0, true, angles.cos(), angles.sin()});
     };
   };
-  return {{{2, 21, 72}, {2, 1, 72}, {2, 1, 72}}, with(FusedRowNorm), with(reference::RowNorm)};
+  return {{{2, 21, 264}, {2, 1, 264}, {2, 1, 264}}, with(FusedRowNorm), with(reference::RowNorm)};
 }
 
 class GroupPasses {
@@ -110,7 +110,8 @@ class GroupPasses {
         weight_(Floats(inputs[1])),
         bias_(Floats(inputs[2])),
         options_(options),
-        op_{.tiling = fused::TilingOf(x_.size(0), x_.size(1), x_.size(2), x_.device()),
+        op_{.tiling = fused::TilingOf(x_.size(0), x_.size(1), x_.size(2), x_.device(),
+                                      /*with_sums=*/true),
             .silu = options.silu,
             .x = {DataOf(x_)},
             .weight = FloatsOf(weight_),
@@ -186,7 +187,7 @@ fused::Check GroupNormCheck() {
   const auto with = [](auto norm) {
     return [norm](const variable_list& t) { return norm(t[0], t[1], t[2], {2, 1e-6, true}); };
   };
-  return {{{2, 21, 72}, {72}, {72}}, with(FusedGroupNorm), with(reference::GroupNorm)};
+  return {{{2, 21, 264}, {264}, {264}}, with(FusedGroupNorm), with(reference::GroupNorm)};
 }
 
 }  // namespace

@@ -70,12 +70,13 @@ fused::Check ActivateCheck() {
                       activate(t[0], Activation::kTanhGelu, {})});
     };
   };
-  return {{{21, 72}, {21, 72}}, with(FusedActivate), with(reference::Activate)};
+  return {{{21, 264}, {21, 264}}, with(FusedActivate), with(reference::Activate)};
 }
 
 variable_list RunAddGated(const at::Tensor& x, const at::Tensor& update, const at::Tensor& gate,
                           bool backward) {
-  const fused::Tiling tiling = fused::TilingOf(x.size(0), x.size(1), x.size(2), x.device());
+  const fused::Tiling tiling =
+      fused::TilingOf(x.size(0), x.size(1), x.size(2), x.device(), /*with_sums=*/backward);
   const at::Tensor gates = gate.to(at::kFloat).contiguous(), result = at::empty_like(x);
   const at::Tensor sums =
       backward ? at::empty({x.size(0), tiling.group_teams(), x.size(2)}, gates.options())
@@ -115,7 +116,8 @@ fused::Check AddGatedCheck() {
   const auto with = [](auto add) {
     return [add](const variable_list& t) { return add(t[0], t[1], t[2]); };
   };
-  return {{{2, 21, 72}, {2, 21, 72}, {2, 1, 72}}, with(FusedAddGated), with(reference::AddGated)};
+  return {
+      {{2, 21, 264}, {2, 21, 264}, {2, 1, 264}}, with(FusedAddGated), with(reference::AddGated)};
 }
 
 }  // namespace

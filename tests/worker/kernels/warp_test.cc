@@ -123,24 +123,25 @@ class WarpTest : public testing::TestWithParam<at::ScalarType>, public c10::Warn
 };
 
 TEST_P(WarpTest, RowNorm) {
-  const at::Tensor x = Random({19, 45}), weight = Random({45});
+  const at::Tensor x = Random({19, 141}), weight = Random({141});
   ExpectServes([&] { return RowNorm(x, weight, {}, {.silu = true}); },
                reference::RowNorm(x, weight, {}, {.silu = true}));
 }
 
 TEST_P(WarpTest, GroupNorm) {
-  const at::Tensor x = Random({2, 19, 45}), weight = Random({45}), bias = Random({45});
+  const at::Tensor x = Random({2, 19, 141}), weight = Random({141}), bias = Random({141});
   ExpectServes([&] { return GroupNorm(x, weight, bias, {3, 1e-6}); },
                reference::GroupNorm(x, weight, bias, {3, 1e-6}));
 }
 
 TEST_P(WarpTest, Activate) {
-  const at::Tensor x = Random({19, 45});
+  const at::Tensor x = Random({19, 141});
   ExpectServes([&] { return Activate(x, Activation::kGelu); }, at::gelu(x));
 }
 
 TEST_P(WarpTest, AddGated) {
-  const at::Tensor x = Random({2, 19, 45}), update = Random({2, 19, 45}), gate = Random({2, 1, 45});
+  const at::Tensor x = Random({2, 19, 141}), update = Random({2, 19, 141}),
+                   gate = Random({2, 1, 141});
   ExpectServes([&] { return AddGated(x, update, gate); }, x + update * gate);
 }
 
@@ -160,7 +161,7 @@ TEST_P(WarpTest, AWrongKernelIsReportedOnceAndReplaced) {
     if (stored == Stored::kFloat) RunInWarps<float>(op);
     TORCH_CHECK(stored == Stored::kFloat, "no kernel image is available");
   });
-  const at::Tensor x = Random({19, 45});
+  const at::Tensor x = Random({19, 141});
   for (int i = 0; i < 2; ++i)
     EXPECT_TRUE(Activate(x, Activation::kGelu).cpu().equal(at::gelu(x).cpu()));
   EXPECT_THAT(warnings_, testing::ElementsAre(testing::HasSubstr("Activate kernel")));

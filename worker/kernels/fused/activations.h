@@ -13,13 +13,13 @@ struct WithSlope {
 // The standard normal distribution function, within 1e-7: Abramowitz and Stegun, 7.1.26.
 template <typename Team, typename Value>
 VT_SHARED WithSlope<Value> NormalShare(const Value& x) {
-  const Value t = 1.0F / (1.0F + 0.231641888F * (x < 0.0F ? -x : x));
+  const Value t = 1.0F / (1.0F + 0.231641888F * Team::BySign(x, -x, x));
   const Value density = Team::Exp(-0.5F * x * x);
   const Value series =
       (((0.530702715F * t - 0.726576014F) * t + 0.710706871F) * t - 0.142248368F) * t +
       0.127414796F;
   const Value tail = series * t * density;
-  return {x < 0.0F ? tail : 1.0F - tail, 0.398942280F * density};
+  return {Team::BySign(x, tail, 1.0F - tail), 0.398942280F * density};
 }
 
 // Each is x times a gate. The compiler drops a slope that is not used.
@@ -53,11 +53,12 @@ struct ActivateOp {
     for (int64_t row = rows.first; row < rows.end; ++row) {
       const int64_t at = row * tiling.width;
       team.Each(tiling.width, [&](Lanes lanes) VT_SHARED_LAMBDA {
-        const WithSlope<Value> y = Activated<Team>(kind, team.Load(x, row * x_stride, lanes));
+        const Value input = team.Load(x, row * x_stride, lanes);
+        const Value incoming = grad.data ? team.Load(grad, at, lanes) : Value{};
         const Value times =
             factor.data ? team.Load(factor, row * factor_stride, lanes) : Value{} + 1.0F;
+        const WithSlope<Value> y = Activated<Team>(kind, input);
         if (!grad.data) return team.Store(result, at, lanes, y.value * times);
-        const Value incoming = team.Load(grad, at, lanes);
         team.Store(result, at, lanes, incoming * times * y.slope);
         if (factor.data) team.Store(grad_factor, at, lanes, incoming * y.value);
       });

@@ -14,7 +14,7 @@ namespace {
 template <typename Vector>
 struct VectorTeam {
   using Value = Vector;
-  static constexpr int kCount = sizeof(Value) / sizeof(float);
+  static constexpr int kCount = sizeof(Value) / sizeof(float), kRowsAtOnce = 16;
 
   template <typename Body>
   VT_SHARED void Each(int64_t width, const Body& body) const {
@@ -48,6 +48,9 @@ struct VectorTeam {
     }(std::make_integer_sequence<int, kCount>());
   }
   VT_SHARED float Sum(const Value& value) const { return kernels::Sum(value); }
+  VT_SHARED static Value BySign(const Value& x, const Value& if_negative, const Value& otherwise) {
+    return x < 0.0F ? if_negative : otherwise;
+  }
   VT_SHARED static Value Exp(const Value& x) { return kernels::Exp(x); }
   VT_SHARED static Value Sqrt(Value x) {
 #if __has_builtin(__builtin_elementwise_sqrt)

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
@@ -23,23 +21,31 @@ struct Gpu {
   VT_SHARED static float Exp(float x) { return expf(x); }
 };
 
-template <typename Type, typename One>
-__global__ void __launch_bounds__(kWarpsInBlock* kWarpLanes) Kernel(const One op) {
+template <typename One>
+concept HasBackward = requires(One op) { op.grad; };
+
+// Too many registers leave too few warps resident to hide memory's latency. So forward is compiled
+// apart from backward, and a thread gets 64 registers for it, or 96 for backward.
+template <typename Type, bool kBackward, typename One>
+__global__ void __launch_bounds__(kWarpsInBlock* kWarpLanes, kBackward ? 5 : 8) Kernel(One op) {
+  if constexpr (HasBackward<One>) __builtin_assume((op.grad.data != nullptr) == kBackward);
   const WarpTeam<Type, Gpu> team{static_cast<int>(threadIdx.x)};
-  const int64_t step = int64_t{gridDim.x} * kWarpsInBlock;
-  for (int64_t number = int64_t{blockIdx.x} * kWarpsInBlock + threadIdx.y;
-       number < op.tiling.teams(); number += step)
-    op(team, number);
+  const int64_t number = int64_t{blockIdx.x} * kWarpsInBlock + threadIdx.y;
+  if (number < op.tiling.teams()) op(team, number);
 }
 
-template <typename One>
+template <bool kBackward = false, typename One>
 void Launch(const One& op, Stored stored, cudaStream_t stream) {
+  if constexpr (HasBackward<One> && !kBackward) {
+    if (op.grad.data != nullptr) return Launch<true>(op, stored, stream);
+  }
   const dim3 threads(kWarpLanes, kWarpsInBlock);
-  const auto blocks =
-      static_cast<unsigned>(std::min<int64_t>(op.tiling.teams() / kWarpsInBlock + 1, 1 << 30));
-  if (stored == Stored::kFloat) Kernel<float><<<blocks, threads, 0, stream>>>(op);
-  if (stored == Stored::kBFloat16) Kernel<__nv_bfloat16><<<blocks, threads, 0, stream>>>(op);
-  if (stored == Stored::kHalf) Kernel<__half><<<blocks, threads, 0, stream>>>(op);
+  // A GPU could not hold the rows of 2^31 blocks.
+  const auto blocks = static_cast<unsigned>(op.tiling.teams() / kWarpsInBlock + 1);
+  const auto start = [&](auto kernel) { kernel<<<blocks, threads, 0, stream>>>(op); };
+  if (stored == Stored::kFloat) start(Kernel<float, kBackward, One>);
+  if (stored == Stored::kBFloat16) start(Kernel<__nv_bfloat16, kBackward, One>);
+  if (stored == Stored::kHalf) start(Kernel<__half, kBackward, One>);
 }
 
 }  // namespace

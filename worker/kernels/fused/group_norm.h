@@ -51,7 +51,7 @@ struct GroupNormOp {
           const Value normed = (team.Load(x, at, lanes) - mean) * scale;
           WithSlope<Value> y{normed * gain + shift, Value{} + 1.0F};
           if (silu) y = Activated<Team>(Activation::kSilu, y.value);
-          if (pass == Pass::kForward) {
+          if (!grad.data) {
             team.Store(result, at, lanes, y.value);
             continue;
           }

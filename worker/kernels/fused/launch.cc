@@ -94,11 +94,12 @@ void SetBackendOfFakeDevice(Backend backend) {
   TheState().verdicts.clear();
 }
 
-Tiling TilingOf(int64_t groups, int64_t group_rows, int64_t width, at::Device device) {
+Tiling TilingOf(int64_t groups, int64_t group_rows, int64_t width, at::Device device,
+                bool with_sums) {
   constexpr int64_t kValuesInCache = 8192, kWarpsOfAGpu = 16384, kMostRows = 256;
   const int64_t rows = device.is_cpu() ? std::max<int64_t>(kValuesInCache / width, 16)
                                        : groups * group_rows / kWarpsOfAGpu;
-  return {groups, group_rows, width, std::clamp<int64_t>(rows, 4, kMostRows)};
+  return {groups, group_rows, width, std::clamp<int64_t>(rows, with_sums ? 4 : 1, kMostRows)};
 }
 
 bool Serves(const at::Tensor& x, const std::string& name, const std::function<Check()>& check) {

@@ -19,8 +19,9 @@ void Run(const Op& op, const at::Tensor& like);
 using Backend = std::function<void(const Op& op, Stored stored)>;
 void SetBackendOfFakeDevice(Backend backend);
 
-// Enough teams to fill a GPU, and on a CPU enough rows for each to be worth its sums.
-Tiling TilingOf(int64_t groups, int64_t group_rows, int64_t width, at::Device device);
+// Enough teams to fill a GPU, but if each writes sums, enough rows for each to be worth them.
+Tiling TilingOf(int64_t groups, int64_t group_rows, int64_t width, at::Device device,
+                bool with_sums = false);
 
 // An operation, fused or in plain ATen. Each gives its results, from floating inputs.
 using Function = std::function<at::Tensor(const std::vector<at::Tensor>& inputs)>;

@@ -28,7 +28,7 @@ struct RowNormOp {
   template <typename Team>
   VT_SHARED void operator()(const Team& team, int64_t number) const {
     // Rows go in blocks, so that the parameters' sums pass through memory once for each.
-    constexpr int64_t kBlock = 16;
+    constexpr int64_t kBlock = Team::kRowsAtOnce;
     const Rows rows = tiling.Of(number);
     for (int64_t first = rows.first; first < rows.end; first += kBlock) {
       const int64_t count = rows.end - first < kBlock ? rows.end - first : kBlock;

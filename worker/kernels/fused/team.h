@@ -6,7 +6,9 @@
 //   Within(value, lanes)      zero in the lanes beyond the row
 //   Sum(value)                over the whole team
 //   SwapPairs(value)          exchanges each even lane with the next
+//   BySign(x, a, b)           a where x is negative, and b elsewhere
 //   Exp, Sqrt
+//   kRowsAtOnce               how many rows' statistics it has room for
 #pragma once
 
 #include <cmath>
@@ -17,9 +19,11 @@ namespace vtrain::kernels::fused {
 #ifdef __CUDACC__
 #define VT_SHARED __host__ __device__ __forceinline__
 #define VT_SHARED_LAMBDA
+#define VT_NOT_UNROLLED _Pragma("unroll 1")
 #else
 #define VT_SHARED [[gnu::always_inline]] inline
 #define VT_SHARED_LAMBDA __attribute__((always_inline))
+#define VT_NOT_UNROLLED
 // Vectors never cross a real call, so their calling convention does not matter.
 #pragma GCC diagnostic ignored "-Wpsabi"
 #endif
