@@ -7,6 +7,7 @@
 #include "tests/support/recipe_from_file.h"
 #include "tests/support/strict_backend.h"
 #include "tests/support/temporary_folder.h"
+#include "tests/worker/engine/denoiser_checks.h"
 #include "tests/worker/models/tiny_encoders.h"
 #include "worker/engine/stepper.h"
 #include "worker/models/clip/vision.h"
@@ -87,16 +88,7 @@ TEST_P(DiffusionOnFakeDevice, TrainsWithOneReadAStepAndEvaluates) {
     Stepper stepper(recipe, group, job.spec.train());
     CHECK_OK(stepper.LoadFixed(Never));
     stepper.Initialize(Must(recipe.InitialWeights(Never)));
-    for (int step = 1; step <= 2; ++step) {
-      const int64_t reads = test::HostReads();
-      EXPECT_GT(stepper.Run(step, {batch}).metrics.at("grad_norm"), 0);
-      EXPECT_EQ(test::HostReads() - reads, 1);
-    }
-    const at::NoGradGuard no_grad;
-    stepper.sharder().Begin();
-    EXPECT_GT(recipe.Evaluate(batch, RandomKey(0)).scores.at("loss").item<double>(), 0);
-    EXPECT_EQ(Must(recipe.Generate(0, device, Never)).sizes(), at::IntArrayRef({5, 16, 16, 3}));
-    stepper.sharder().End();
+    ExpectTrainsScoresAndGenerates(stepper, recipe, batch, device, {5, 16, 16, 3});
   });
 }
 

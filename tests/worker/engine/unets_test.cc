@@ -7,6 +7,7 @@
 #include "tests/support/recipe_from_file.h"
 #include "tests/support/strict_backend.h"
 #include "tests/support/temporary_folder.h"
+#include "tests/worker/engine/denoiser_checks.h"
 #include "tests/worker/models/tiny_encoders.h"
 #include "tests/worker/models/tiny_unets.h"
 #include "worker/data/clip_reader.h"
@@ -127,16 +128,7 @@ TEST_P(UnetsOnFakeDevice, TrainWithOneReadAStepEvaluateAndSample) {
     Stepper stepper(recipe, group, job.spec.train());
     stepper.Initialize(Must(recipe.InitialWeights(Never)));
     CHECK_OK(LoadFrozenModels(recipe, device, Never));
-    for (int step = 1; step <= 2; ++step) {
-      const int64_t reads = test::HostReads();
-      EXPECT_GT(stepper.Run(step, {batch}).metrics.at("grad_norm"), 0);
-      EXPECT_EQ(test::HostReads() - reads, 1);
-    }
-    const at::NoGradGuard no_grad;
-    stepper.sharder().Begin();
-    EXPECT_GT(recipe.Evaluate(batch, RandomKey(0)).scores.at("loss").item<double>(), 0);
-    EXPECT_EQ(Must(recipe.Generate(0, device, Never)).sizes(), at::IntArrayRef({3, 12, 12, 3}));
-    stepper.sharder().End();
+    ExpectTrainsScoresAndGenerates(stepper, recipe, batch, device, {3, 12, 12, 3});
   });
 }
 
