@@ -120,11 +120,9 @@ absl::StatusOr<NamedTensors> Weights::ReadCheckpoint(const engine::Cancelled& ca
 }
 
 absl::Status Weights::Check() const {
-  const v1::Encoders& encoders = options().encoders();
-  VT_RETURN_IF_ERROR(CheckLocalWeights(encoders.autoencoder().from(),
-                                       std::bind_front(&Latents::Read, networks_.latents.get())));
+  VT_RETURN_IF_ERROR(networks_.latents->CheckWeights());
   VT_RETURN_IF_ERROR(
-      CheckLocalWeights(encoders.image().from(),
+      CheckLocalWeights(options().encoders().image().from(),
                         std::bind_front(&ReferenceEncoder::Read, networks_.reference.get())));
   if (checkpoint::IsHubName(options().disco().checkpoint())) return absl::OkStatus();
   VT_ASSIGN_OR_RETURN(const NamedTensors given, About(kKey, ReadCheckpoint(Never)));

@@ -1,6 +1,7 @@
 #include "worker/recipes/encoders/encoders.h"
 
 #include "common/spec_encoders.h"
+#include "worker/recipes/encoders/encoder_type.h"
 #include "worker/recipes/shared/model_spec.h"
 
 namespace vtrain::recipes {
@@ -18,8 +19,7 @@ absl::StatusOr<std::unique_ptr<Encoders>> Encoders::Create(v1::Encoders& spec,
                                                            const std::string& key,
                                                            v1::Precision precision) {
   VT_RETURN_IF_ERROR(spec::CheckEncoders(spec, key));
-  // T5's activations overflow fp16.
-  const at::ScalarType type = precision == v1::PRECISION_BF16 ? at::kBFloat16 : at::kFloat;
+  const at::ScalarType type = EncoderType(precision);
   auto encoders = std::make_unique<Encoders>();
   if (spec.has_autoencoder()) {
     VT_ASSIGN_OR_RETURN(encoders->latents_, Latents::Create(spec, resumed, key));
@@ -54,7 +54,7 @@ absl::Status Encoders::CheckWeights() {
   const auto check = [](const v1::Model& model, const engine::Encoder& encoder) {
     return CheckLocalWeights(model.from(), encoder.model.read);
   };
-  if (latents_) VT_RETURN_IF_ERROR(check(spec_.autoencoder(), latents_->ClipEncoder(kMoments)));
+  if (latents_) VT_RETURN_IF_ERROR(latents_->CheckWeights());
   if (image_) {
     VT_RETURN_IF_ERROR(check(spec_.image(), image_->Encoder(kImage)));
     VT_RETURN_IF_ERROR(image_->CheckPreprocessor());

@@ -87,6 +87,10 @@ absl::StatusOr<engine::NamedTensors> Latents::Read(const engine::Cancelled& canc
   return autoencoder::ReadModelWeights(spec_, *model_, engine::ShapesOf(*model_), cancelled, key_);
 }
 
+absl::Status Latents::CheckWeights() const {
+  return CheckLocalWeights(spec_.from(), std::bind_front(&Latents::Read, this));
+}
+
 engine::FrozenModel Latents::Frozen(models::VideoAutoencoder& model) const {
   return {&model, std::bind_front(&Latents::Read, this)};
 }

@@ -57,6 +57,8 @@ class Latents {
 
   // The model's tensors, on the CPU.
   absl::StatusOr<engine::NamedTensors> Read(const engine::Cancelled& cancelled) const;
+  // Reads them, unless that needs a download.
+  absl::Status CheckWeights() const;
   models::VideoAutoencoder& model() const { return *model_; }
 
  private:

@@ -7,6 +7,7 @@
 #include "worker/models/sd_vae/config.h"
 #include "worker/recipes/diffusion/fit.h"
 #include "worker/recipes/diffusion/unet_lora.h"
+#include "worker/recipes/encoders/encoder_type.h"
 #include "worker/recipes/shared/clip_sizes.h"
 #include "worker/recipes/shared/model_spec.h"
 
@@ -112,8 +113,7 @@ absl::StatusOr<Networks> Networks::Create(v1::JobSpec& spec, const v1::JobSpec* 
   const std::string& file = options.from();
   FillSources(options);
   VT_RETURN_IF_ERROR(spec::CheckEncoders(encoders, "diffusion.encoders"));
-  const at::ScalarType type =
-      spec.train().precision() == v1::PRECISION_BF16 ? at::kBFloat16 : at::kFloat;
+  const at::ScalarType type = EncoderType(spec.train().precision());
 
   const Slot vae{*encoders.mutable_autoencoder(), &before.encoders().autoencoder(),
                  "diffusion.encoders.autoencoder", "sd_vae"};

@@ -85,8 +85,7 @@ class ShowHowToRecipe final : public diffusion::DenoisingRecipe {
     VT_RETURN_IF_ERROR(CheckLocalWeights(options().from(), [this](const Cancelled& cancelled) {
       return About("diffusion.from", ReadWhole(options().from(), cancelled));
     }));
-    VT_RETURN_IF_ERROR(CheckLocalWeights(options().encoders().autoencoder().from(),
-                                         std::bind_front(&Latents::Read, &latents())));
+    VT_RETURN_IF_ERROR(latents().CheckWeights());
     VT_RETURN_IF_ERROR(networks_.steps->CheckWeights());
     VT_RETURN_IF_ERROR(networks_.scene->CheckWeights());
     return CheckLocalWeights(options().denoiser().from(),

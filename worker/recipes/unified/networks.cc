@@ -7,6 +7,7 @@
 #include "common/status.h"
 #include "common/tasks.h"
 #include "worker/engine/recipe.h"
+#include "worker/recipes/encoders/encoder_type.h"
 #include "worker/recipes/encoders/text_encoder.h"
 
 namespace vtrain::recipes::unified {
@@ -41,11 +42,9 @@ absl::StatusOr<std::unique_ptr<Networks>> Networks::Create(v1::JobSpec& spec,
   const auto looks = [](const v1::Task& task) {
     return spec::IsUnderstanding(task.kind()) || spec::IsEdit(task.kind());
   };
-  // The tower's activations overflow fp16.
-  const ModelSource::Needs needs{
-      .latent_channels = latents ? latents->channels() : 0,
-      .vision = std::ranges::any_of(options.tasks(), looks),
-      .vision_type = spec.train().precision() == v1::PRECISION_BF16 ? at::kBFloat16 : at::kFloat};
+  const ModelSource::Needs needs{.latent_channels = latents ? latents->channels() : 0,
+                                 .vision = std::ranges::any_of(options.tasks(), looks),
+                                 .vision_type = EncoderType(spec.train().precision())};
   VT_ASSIGN_OR_RETURN(ModelSource source, ModelSource::Create(options, before, needs));
   auto networks = std::make_unique<Networks>(options.encoders().tokenizer(), std::move(latents),
                                              std::move(source));

@@ -89,12 +89,10 @@ class UnifiedRecipe final : public engine::Recipe {
   }
 
   absl::Status CheckWeights() override {
-    const v1::Encoders& encoders = options().encoders();
     VT_RETURN_IF_ERROR(CheckPromptsExist(options().sampling(), "unified.sampling"));
-    if (!checkpoint::IsHubName(encoders.tokenizer()))
+    if (!checkpoint::IsHubName(options().encoders().tokenizer()))
       VT_RETURN_IF_ERROR(networks_->ReadTokenizer(Never));
-    VT_RETURN_IF_ERROR(CheckLocalWeights(encoders.autoencoder().from(),
-                                         std::bind_front(&Latents::Read, networks_->latents())));
+    if (const Latents* latents = networks_->latents()) VT_RETURN_IF_ERROR(latents->CheckWeights());
     return networks_->source().CheckWeights();
   }
 
