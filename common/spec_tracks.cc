@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/spec_fields.h"
+#include "common/tasks.h"
 
 namespace vtrain::spec {
 
@@ -18,9 +19,7 @@ SampleNeeds::SampleNeeds(const v1::JobSpec& spec) {
     reader_ = Reader::kShowHowTo;
   } else if (spec.has_unified()) {
     reader_ = Reader::kUnified;
-    edits_ = std::ranges::any_of(spec.unified().tasks(), [](const v1::Task& task) {
-      return task.kind() == v1::TASK_KIND_IMAGE_EDIT || task.kind() == v1::TASK_KIND_VIDEO_EDIT;
-    });
+    edits_ = std::ranges::any_of(spec.unified().tasks(), IsEdit, &v1::Task::kind);
   } else if (spec.recipe_case() != v1::JobSpec::RECIPE_NOT_SET) {
     reader_ = Reader::kOther;
   }
